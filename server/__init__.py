@@ -1,0 +1,1 @@
+"""The server side: the ServerApp, its round loop and its run folder."""

@@ -1,0 +1,1 @@
+"""What all methods share: the Flower strategy, the messages and the average."""

@@ -1,0 +1,1 @@
+"""Federated learning for imbalanced data, on Flower."""

@@ -1,0 +1,1 @@
+"""Typed settings: their schema, and how they are read."""

@@ -1,0 +1,1 @@
+"""Reading data, skewing it, dealing it to clients, and preparing batches."""
