@@ -9,6 +9,12 @@ from typing import TYPE_CHECKING
 from ildl_local.catalogue import ESTIMATORS, make_estimator
 
 if TYPE_CHECKING:
+    from ildl_local.baselines.adam_ldl_scl import AdamLDLSCL
+    from ildl_local.baselines.edl_lrl import EDLLRL
+    from ildl_local.baselines.ldl_lclr import LDLLCLR
+    from ildl_local.baselines.ldl_ldm import LDLLDM
+    from ildl_local.baselines.ldlsf import LDLSF
+    from ildl_local.baselines.sa_bfgs import SABFGS
     from ildl_local.estimator import LabelDistributionEstimator
     from ildl_local.metrics import distribution_metrics
     from ildl_local.ofr import OFRCB, OFRDB, OFRFL
@@ -18,11 +24,17 @@ if TYPE_CHECKING:
     from ildl_local.uniform import Uniform
 
 __all__ = [
+    "EDLLRL",
     "ESTIMATORS",
+    "LDLLCLR",
+    "LDLLDM",
+    "LDLSF",
     "OFRCB",
     "OFRDB",
     "OFRFL",
     "RDA",
+    "SABFGS",
+    "AdamLDLSCL",
     "LabelDistributionEstimator",
     "Uniform",
     "distribution_metrics",

@@ -13,6 +13,12 @@ ESTIMATORS = {
     "ofr-fl": ("ofr", "OFRFL"),
     "ofr-cb": ("ofr", "OFRCB"),
     "ofr-db": ("ofr", "OFRDB"),
+    "sa-bfgs": ("baselines.sa_bfgs", "SABFGS"),
+    "edl-lrl": ("baselines.edl_lrl", "EDLLRL"),
+    "ldlsf": ("baselines.ldlsf", "LDLSF"),
+    "ldl-lclr": ("baselines.ldl_lclr", "LDLLCLR"),
+    "adam-ldl-scl": ("baselines.adam_ldl_scl", "AdamLDLSCL"),
+    "ldl-ldm": ("baselines.ldl_ldm", "LDLLDM"),
     "uniform": ("uniform", "Uniform"),
 }
 """Each name's module in this package, and its class."""

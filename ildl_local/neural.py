@@ -47,6 +47,8 @@ class NeuralEstimator(LabelDistributionEstimator):
 
         layers, gradient = Layers(self._shapes()), Layers(self._shapes())
         layers.initialise(random)
+        # The scale that the first layer would have had with the constant columns kept.
+        layers.each[0].weight[:] *= (len(self.columns_) / self.n_features_in_) ** 0.5
         optimiser = ClippedAdamW(layers, gradient, self.lr, self.weight_decay)
         fill = self._gradient(random)
         self.weights_, self.best_epoch_, lowest = layers.flat, self.epochs, np.inf
