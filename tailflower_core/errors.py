@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from tailflower_core.text import listing
+
 
 class TailflowerError(Exception):
     """A failure that the command prints without a traceback."""
@@ -24,5 +26,5 @@ def suggest(wrong: object, choices: Iterable[str]) -> str:
     """Name the nearest valid choice, if one is near, and list them all."""
     options = list(choices)
     nearest = get_close_matches(str(wrong).lower(), options, n=1, cutoff=0.5)
-    listed = f"Choose from: {', '.join(options)}."
+    listed = f"Choose from: {listing(options, most=20)}."
     return f'Did you mean "{nearest[0]}"? {listed}' if nearest else listed

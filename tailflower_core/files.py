@@ -2,7 +2,10 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 
 def write_atomically(path: Path, content: bytes | str, *, private: bool = False) -> None:
@@ -25,3 +28,23 @@ def write_atomically(path: Path, content: bytes | str, *, private: bool = False)
 
 def write_json(path: Path, value: object) -> None:
     write_atomically(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
+
+
+def append_line(path: Path, record: object) -> None:
+    """Add a record to a JSON Lines file. A torn line before it does not swallow it."""
+    with path.open("a+b") as file:
+        file.seek(max(file.tell() - 1, 0))
+        torn = file.read(1) not in (b"", b"\n")
+        file.write(b"\n" * torn + json.dumps(record, allow_nan=False).encode() + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def read_lines(path: Path) -> Iterator[dict[str, Any]]:
+    """The whole records of a JSON Lines file; none if there is no file."""
+    if path.exists():
+        with path.open("rb") as file:
+            for line in file:
+                with suppress(ValueError):
+                    if isinstance(record := json.loads(line), dict):
+                        yield record

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from tailflower_core.errors import InputError, suggest
@@ -13,7 +14,11 @@ class Section(BaseModel):
     """Typed, frozen settings that refuse unknown keys."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        serialize_by_alias=True,
     )
 
     @classmethod
@@ -49,8 +54,12 @@ def _section_in(annotation: object) -> type[BaseModel] | None:
     return next((kind for kind in kinds if issubclass(kind, BaseModel)), None)
 
 
+def _fields(section: type[BaseModel]) -> dict[str, FieldInfo]:
+    return {field.alias or name: field for name, field in section.model_fields.items()}
+
+
 def _full_keys(section: type[BaseModel]) -> Iterator[str]:
-    for name, field in section.model_fields.items():
+    for name, field in _fields(section).items():
         yield name
         if inner := _section_in(field.annotation):
             yield from (f"{name}.{key}" for key in _full_keys(inner))
@@ -63,24 +72,24 @@ def _explain(root: type[BaseModel], problem: ErrorDetails) -> str:
     annotation: object = None
     for part in path:
         section = _section_in(annotation) or section
-        if part in section.model_fields:
-            annotation = section.model_fields[part].annotation
+        if part in _fields(section):
+            annotation = _fields(section)[part].annotation
 
     match problem["type"]:
         case "extra_forbidden" | "invalid_key":
-            homes = [full for full in _full_keys(root) if full.endswith(f".{path[-1]}")]
+            homes = [full for full in _full_keys(root) if f".{full}".endswith(f".{path[-1]}")]
             if homes:
                 return f'{key}: unknown key. Did you mean "{homes[0]}"?'
             if not section.model_fields:
                 return f"{key}: unknown key. Remove it."
-            return f"{key}: unknown key. {suggest(path[-1], section.model_fields)}"
+            return f"{key}: unknown key. {suggest(path[-1], _fields(section))}"
         case "literal_error":
             choices = [leaf for leaf in _leaves(annotation) if isinstance(leaf, str)]
             return f"{key}: {given!r} is not a choice. {suggest(given, choices)}"
         case "missing":
             return f"{key}: this key is needed. Add it."
         case "model_type" if inner := _section_in(annotation):
-            keys = ", ".join(inner.model_fields)
+            keys = ", ".join(_fields(inner))
             return f"{key}: needs keys of its own ({keys}), but is {given!r}."
         case "value_error":
             reason = problem["msg"].removeprefix("Value error, ")

@@ -1,5 +1,6 @@
 """Rows of data, held as tensors."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -10,8 +11,10 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Samples:
+    """Some rows of a source. Subsets share its inputs, which may be larger than memory."""
+
     inputs: Tensor
-    """Images as uint8, n x channels x height x width; or encoded features as float32, n x d."""
+    """The whole source's, indexed by `rows`: uint8 images, channels first, or float32 features."""
     targets: Tensor
     """Class indices as int64, n; or label distributions as float32, n x labels."""
     rows: Tensor
@@ -27,7 +30,19 @@ class Samples:
         return len(self.targets)
 
     def take(self, index: Tensor) -> Self:
-        return type(self)(self.inputs[index], self.targets[index], self.rows[index], self.names)
+        return type(self)(self.inputs, self.targets[index], self.rows[index], self.names)
+
+    def fetch(self, index: Tensor | slice = slice(None)) -> Tensor:
+        """Copy out these samples' inputs."""
+        return self.inputs.index_select(0, self.rows[index])
+
+    def fingerprint(self) -> str:
+        """A digest that changes when any input, any target or their order does."""
+        digest = hashlib.sha256(self.targets.contiguous().numpy())
+        step = max(1, 2**22 // self.inputs.shape[1:].numel())
+        for start in range(0, len(self), step):
+            digest.update(self.fetch(slice(start, start + step)).contiguous().numpy())
+        return digest.hexdigest()
 
     @property
     def labels(self) -> Tensor:

@@ -1,0 +1,71 @@
+"""From stored samples to the batches that a model sees."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from tailflower_core.data.samples import Samples
+from tailflower_core.data.schema import Schema
+from tailflower_core.plan import Augmentation
+
+# Inputs are prepared this many values at a time: several batches, yet within the cache.
+_BLOCK_VALUES = 2**18
+
+
+class Batch(NamedTuple):
+    inputs: Tensor
+    targets: Tensor
+
+
+def model_inputs(stored: Tensor, schema: Schema) -> Tensor:
+    """Normalise images. Encoded features are ready as they are."""
+    if stored.dtype != torch.uint8:
+        return stored
+    mean = torch.tensor(schema.pixel_mean).view(-1, 1, 1)
+    std = torch.tensor(schema.pixel_std).view(-1, 1, 1)
+    return stored.float().sub_(255 * mean).div_(255 * std)
+
+
+def augment(images: Tensor, how: Augmentation, generator: torch.Generator) -> Tensor:
+    """Give each image its own random crop of a zero-padded copy, and its own flip."""
+    count, _, height, width = images.shape
+    top, left = torch.randint(2 * how.padding + 1, (2, count), generator=generator)
+    windows = pad(images, [how.padding] * 4).unfold(2, height, 1).unfold(3, width, 1)
+    crops = windows[torch.arange(count), :, top, left]
+    if how.flip:
+        mirrored = torch.rand(count, generator=generator) < 0.5
+        crops[mirrored] = crops[mirrored].flip(3)
+    return crops
+
+
+def batch_sizes(samples: int, batch_size: int) -> list[int]:
+    """A lone last sample joins the batch before it, since BatchNorm can't train on one."""
+    full, rest = divmod(samples, batch_size)
+    if rest == 1 and full:
+        return [batch_size] * (full - 1) + [batch_size + 1]
+    return [batch_size] * full + [rest] * (rest > 0)
+
+
+def shuffled_batches(
+    samples: Samples,
+    schema: Schema,
+    generator: torch.Generator,
+    *,
+    batch_size: int,
+    epochs: int,
+    augmentation: Augmentation | None = None,
+) -> Iterator[Batch]:
+    sizes = batch_sizes(len(samples), batch_size)
+    per_block = max(1, _BLOCK_VALUES // (batch_size * samples.inputs.shape[1:].numel()))
+    blocks = [sizes[start : start + per_block] for start in range(0, len(sizes), per_block)]
+    for _ in range(epochs):
+        order = torch.randperm(len(samples), generator=generator)
+        for index, block in zip(order.split(list(map(sum, blocks))), blocks, strict=False):
+            stored = samples.fetch(index)
+            if augmentation:
+                stored = augment(stored, augmentation, generator)
+            inputs = model_inputs(stored, schema).split(block)
+            yield from map(Batch, inputs, samples.targets[index].split(block))

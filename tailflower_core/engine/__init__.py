@@ -1,0 +1,1 @@
+"""Local training and inference, for every method."""
