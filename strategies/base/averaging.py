@@ -1,0 +1,35 @@
+"""The weighted mean of models, taken one model at a time."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from tailflower_core.engine.flat import Weights
+
+
+class WeightedMean:
+    """Sums in float64, and returns each array in its own dtype; counters are rounded."""
+
+    def __init__(self) -> None:
+        self._sums: Weights = {}
+        self._dtypes: dict[str, torch.dtype] = {}
+        self._total = 0.0
+
+    def add(self, weights: Mapping[str, Tensor], weight: float) -> None:
+        for name, values in weights.items():
+            if name not in self._sums:
+                self._sums[name] = torch.zeros_like(values, dtype=torch.float64)
+                self._dtypes[name] = values.dtype
+            # In pieces, so that the float64 copy stays in the cache.
+            pieces = self._sums[name].view(-1).split(2**16), values.reshape(-1).split(2**16)
+            for total, piece in zip(*pieces, strict=True):
+                total.add_(piece.double(), alpha=weight)
+        self._total += weight
+
+    def result(self) -> Weights:
+        means = {}
+        for name, dtype in self._dtypes.items():
+            mean = self._sums[name] / self._total
+            means[name] = (mean if dtype.is_floating_point else mean.round()).to(dtype)
+        return means

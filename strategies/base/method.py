@@ -1,0 +1,180 @@
+"""The base of every method: a Flower strategy that also knows its model and its local loss."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from logging import getLogger
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, cast
+
+from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
+from flwr.serverapp import Grid
+from flwr.serverapp.strategy import Strategy
+from torch import Tensor, nn
+
+from strategies.base import wire
+from strategies.base.cohort import Member, cohort_size, draw_cohort
+from strategies.base.local import SiteFacts
+from tailflower_core.config.section import Section
+from tailflower_core.data.batches import Batch
+from tailflower_core.data.samples import Samples
+from tailflower_core.engine.flat import FlatModel, Weights
+from tailflower_core.engine.optimisers import SGD, Optimiser
+from tailflower_core.engine.training import descend
+from tailflower_core.models.backbones import Backbone, build_backbone
+from tailflower_core.plan import Plan
+from tailflower_core.randomness import seeded
+
+
+class Update(NamedTuple):
+    """One accepted reply."""
+
+    weights: Weights
+    samples: int
+
+
+class Method(Strategy):
+    """Subclasses give the model (`build`), the local objective (`loss`) and `aggregate`."""
+
+    task: ClassVar[str] = "classification"
+    default_lr: ClassVar[float] = 0.03
+    default_model: ClassVar[str] = "mlp"
+    """For tables. Images get the cnn."""
+
+    class Settings(Section):
+        pass
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.settings: Any = self.Settings.parse(plan.strategy.settings, prefix="strategy.")
+        self.cohort: list[Member] | None = None
+        """The round loop's choice of sites. Without one, the Grid's nodes are sampled."""
+        self._current: Weights = {}
+
+    # The model
+
+    @abstractmethod
+    def build(self, backbone: Backbone) -> nn.Module:
+        """The model. Calling it gives the logits that the backbone is trained against."""
+
+    def prepare(self, model: Any) -> None:
+        """Runs once, on the server, before round 1: the place to make fixed parameters."""
+
+    def predict(self, model: Any, inputs: Tensor) -> Tensor:
+        """Global logits, with any correction for skewed training labels."""
+        logits: Tensor = model(inputs)
+        return logits
+
+    def new_model(self) -> FlatModel:
+        with seeded(self.plan.seed, "model"):
+            backbone = build_backbone(str(self.plan.model.name), self.plan.data)
+            return FlatModel(self.build(backbone))
+
+    @property
+    def rounds(self) -> int:
+        """The rounds to run. With none, no weights travel and each site calls `fit_alone`."""
+        return self.plan.train.rounds
+
+    # At a site
+
+    @abstractmethod
+    def loss(self, model: Any, batch: Batch, site: SiteFacts) -> Tensor:
+        """The local objective: a pure function, with no shape that depends on the data."""
+
+    def optimiser(self, model: FlatModel, lr: float) -> Optimiser:
+        return SGD(model, lr, self.plan.train.momentum, self.plan.train.weight_decay)
+
+    def train(self, model: FlatModel, site: SiteFacts, epochs: int) -> float:
+        return descend(
+            model.module,
+            lambda batch: self.loss(model.module, batch, site),
+            site.batches(epochs),
+            self.optimiser(model, self.plan.learning_rate(site.round)),
+        )
+
+    def personalise(self, model: FlatModel, site: SiteFacts) -> bool:
+        """Turn the final global model into the site's own. False if the method has none."""
+        return False
+
+    def predict_personal(self, model: Any, inputs: Tensor) -> Tensor:
+        logits: Tensor = model(inputs)
+        return logits
+
+    def fit_alone(self, site: SiteFacts, path: Path) -> Callable[[Samples], Tensor]:
+        """Fit a model on the site's data alone, store it, and return what gives its logits."""
+        raise NotImplementedError
+
+    # On the server
+
+    @abstractmethod
+    def aggregate(self, current: Weights, updates: Iterable[Update]) -> Weights:
+        """The new values of the averaged arrays. `updates` can be read once, and lazily."""
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """What the server rule remembers between rounds. It goes into each checkpoint."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        """Take back what `state_dict` gave."""
+
+    # Flower's hooks
+
+    def configure_train(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterable[Message]:
+        self._current = wire.unpack(arrays)
+        return self._messages(wire.TRAIN, server_round, arrays, config, grid)
+
+    def aggregate_train(
+        self, server_round: int, replies: Iterable[Message]
+    ) -> tuple[ArrayRecord | None, MetricRecord | None]:
+        losses: list[tuple[float, int]] = []
+
+        def updates() -> Iterator[Update]:
+            for reply in replies:
+                if reply.has_content():
+                    metrics = reply.content.metric_records[wire.METRICS]
+                    samples = cast(int, metrics["samples"])
+                    losses.append((cast(float, metrics["loss"]), samples))
+                    yield Update(wire.unpack(reply.content.array_records[wire.WEIGHTS]), samples)
+
+        averaged = self.aggregate(self._current, updates())
+        total = sum(samples for _, samples in losses)
+        if not total:
+            return None, None
+        loss = sum(loss * samples for loss, samples in losses) / total
+        return wire.pack(self._current | averaged), MetricRecord({"loss": loss})
+
+    def configure_evaluate(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterable[Message]:
+        """Only the last round has an exchange for scores. Before it, they ride with training."""
+        if server_round < self.rounds:
+            return []
+        return self._messages(wire.CLOSE, server_round, arrays, config, grid)
+
+    def aggregate_evaluate(
+        self, server_round: int, replies: Iterable[Message]
+    ) -> MetricRecord | None:
+        """Each score's mean over the sites that gave it, every site counting the same."""
+        scores: dict[str, list[float]] = {}
+        for reply in replies:
+            records = reply.content.metric_records if reply.has_content() else RecordDict()
+            for name, value in cast(dict[str, float], records.get(wire.SCORES, {})).items():
+                scores.setdefault(name, []).append(value)
+        means = {name: sum(values) / len(values) for name, values in scores.items()}
+        return MetricRecord(dict(means)) if means else None
+
+    def summary(self) -> None:
+        getLogger("flwr").info("\t%s: %s", self.plan.strategy.name, self.settings)
+
+    def _messages(
+        self, kind: str, round_: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> list[Message]:
+        cohort = self.cohort
+        if cohort is None:
+            cohort = [Member(str(node), node, 0) for node in grid.get_node_ids()]
+            size = cohort_size(len(cohort), self.plan.train.fraction if kind == wire.TRAIN else 1)
+            cohort = draw_cohort(cohort, size, self.plan.seed, round_)
+        orders = ConfigRecord({**config, "plan": self.plan.model_dump_json(), "round": round_})
+        content = RecordDict({wire.ORDERS: orders, wire.WEIGHTS: arrays})
+        return [Message(content, member.node_id, kind, group_id=str(round_)) for member in cohort]

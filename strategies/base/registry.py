@@ -1,0 +1,54 @@
+"""From a strategy's name to its class."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
+
+from strategies.base.method import Method
+from tailflower_core.errors import InputError, suggest
+from tailflower_core.own_code import load_object
+from tailflower_core.plan import Plan
+
+BUILT_IN = {
+    "fedavg": "strategies.fedavg:FedAvg",
+    "fedetf": "strategies.fedetf:FedETF",
+    "fedetf-dr": "strategies.fedetf_dr:FedETFDotRegression",
+    "fedloge": "strategies.fedloge:FedLoGe",
+    "rda": "strategies.rda:FederatedRDA",
+}
+DEFAULTS = {"classification": "fedloge", "label-distribution": "rda"}
+_ENTRY_POINTS = "tailflower.strategies"
+_lent: dict[str, type[Method]] = {}
+
+
+def find_method(name: str) -> type[Method]:
+    """A built-in method, one that an installed package offers, or `module:Class`."""
+    if name in _lent:
+        found = _lent[name]
+    elif name in BUILT_IN:
+        found = resolve_name(BUILT_IN[name])
+    elif ":" in name:
+        found = load_object(name, "strategy.name")
+    elif name in (installed := entry_points(group=_ENTRY_POINTS)).names:
+        found = installed[name].load()
+    else:
+        choices = [*BUILT_IN, *sorted(installed.names)]
+        raise InputError(f"strategy.name: {name!r} is not a strategy. {suggest(name, choices)}")
+    if not (isinstance(found, type) and issubclass(found, Method)):
+        raise InputError(f"strategy.name: {name} is not a strategy. Subclass tailflower.FedAvg.")
+    return found
+
+
+def build_method(plan: Plan) -> Method:
+    return find_method(str(plan.strategy.name))(plan)
+
+
+@contextmanager
+def lend(name: str, method: type[Method]) -> Iterator[None]:
+    """Make a class that has no importable name known to this process for a while."""
+    _lent[name] = method
+    try:
+        yield
+    finally:
+        del _lent[name]

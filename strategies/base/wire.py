@@ -1,0 +1,66 @@
+"""Everything that travels between the server and a site.
+
+| Message | To the site | Back |
+|---|---|---|
+| `query.join` | the plan | its sample count; class counts, if it consents |
+| `train` | the plan, the round, the global weights | trained weights, sample count, loss, scores |
+| `evaluate` | the plan, the final weights | scores |
+
+A site that can't answer sends one of the codes below, never the text of an exception.
+"""
+
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import Any
+
+import torch
+from flwr.app import Array, ArrayRecord, Message
+from torch import Tensor
+
+from tailflower_core.engine.flat import Weights
+
+JOIN, TRAIN, CLOSE = "query.join", "train", "evaluate"
+ORDERS, WEIGHTS, METRICS, SCORES = "orders", "weights", "metrics", "scores"
+
+
+class Code(IntEnum):
+    """Flower's own error codes are below 100."""
+
+    FAILED = 100
+    REFUSED = 101
+
+
+def pack(weights: Mapping[str, Tensor]) -> ArrayRecord:
+    return ArrayRecord({name: Array(values.numpy()) for name, values in weights.items()})
+
+
+def unpack(record: ArrayRecord) -> Weights:
+    return {name: torch.from_numpy(array.numpy()) for name, array in record.items()}
+
+
+def size_of(message: Message) -> int:
+    """The bytes of a message's content."""
+    records = message.content.values() if message.has_content() else ()
+    return sum(record.count_bytes() for record in records)
+
+
+def describe(message: Message) -> dict[str, Any]:
+    """What a message holds: each array's name, type, shape and size, and all other values."""
+    if message.has_error():
+        return {"error": {"code": message.error.code, "reason": message.error.reason}, "bytes": 0}
+    content = message.content
+    arrays = {
+        f"{record}/{name}": {"dtype": a.dtype, "shape": list(a.shape), "bytes": len(a.data)}
+        for record, members in content.array_records.items()
+        for name, a in members.items()
+    }
+    values = {
+        f"{record}/{name}": value if value == value and value not in _INFINITIES else str(value)
+        for records in (content.metric_records, content.config_records)
+        for record, members in records.items()
+        for name, value in members.items()
+    }
+    return {"arrays": arrays, "values": values, "bytes": size_of(message)}
+
+
+_INFINITIES = (float("inf"), float("-inf"))
