@@ -1,0 +1,76 @@
+"""When a site re-labels, and the record that it keeps. The original labels are never changed."""
+
+import csv
+import io
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from client.fedrela import draw_labels, relabel_probabilities
+from client.state import History, relabel_record
+from tailflower_core.data.batches import augment
+from tailflower_core.data.samples import Samples
+from tailflower_core.engine.inference import infer
+from tailflower_core.files import write_atomically
+from tailflower_core.plan import Plan
+from tailflower_core.randomness import numpy_generator, torch_generator
+from tailflower_core.text import spreadsheet_text
+
+
+def current_labels(
+    model: nn.Module, samples: Samples, plan: Plan, round_: int, site: str, folder: Path
+) -> Samples:
+    """The samples to train on: re-labeled the first time the site trains once that is due."""
+    due = plan.relabel.due_since(round_) if plan.relabel else None
+    history = History(folder, "labels")
+    for forgotten in history.forget_from(round_):
+        relabel_record(folder, forgotten).unlink(missing_ok=True)
+    if due is None:
+        return samples
+    last = history.newest(round_)
+    if last is not None and last >= due:
+        moves = history.load(last)
+    else:
+        moves = _decide(model, samples, plan, (plan.seed, round_, site))
+        history.save(round_, moves)
+        write_atomically(relabel_record(folder, round_), _record(moves, samples, plan, round_))
+    return replace(samples, targets=samples.targets.index_put((moves["index"],), moves["new"]))
+
+
+def _decide(
+    model: nn.Module, samples: Samples, plan: Plan, key: tuple[int, int, str]
+) -> dict[str, Tensor]:
+    assert plan.relabel is not None
+    passes, transform = 1, None
+    if plan.augmentation and plan.relabel.passes > 1:
+        passes = plan.relabel.passes
+        transform = partial(augment, how=plan.augmentation, generator=torch_generator(*key, "view"))
+    posteriors = torch.zeros(len(samples), plan.classes, dtype=torch.float64)
+    for _ in range(passes):
+        posteriors += infer(model.eval(), samples, plan.data, transform=transform).softmax(1)
+    original = samples.targets.numpy()
+    chances = relabel_probabilities((posteriors / passes).numpy(), original, plan.relabel.quantile)
+    labels = torch.from_numpy(draw_labels(chances, original, numpy_generator(*key, "relabel")))
+    index = (labels != samples.targets).nonzero().flatten()
+    return {
+        "index": index,
+        "row": samples.rows[index],
+        "original": samples.targets[index],
+        "new": labels[index],
+        "probability": torch.from_numpy(chances)[index, labels[index]],
+    }
+
+
+def _record(moves: dict[str, Tensor], samples: Samples, plan: Plan, round_: int) -> str:
+    text = io.StringIO()
+    table = csv.writer(text)
+    table.writerow(["round", "row", "name", "original", "new", "probability"])
+    classes = [spreadsheet_text(name) for name in plan.data.classes]
+    columns = (moves[key].tolist() for key in ("row", "original", "new", "probability"))
+    for row, original, new, chance in zip(*columns, strict=True):
+        name = spreadsheet_text(samples.names[row]) if samples.names is not None else ""
+        table.writerow([round_, row, name, classes[original], classes[new], f"{chance:.4f}"])
+    return text.getvalue()

@@ -1,0 +1,155 @@
+"""A site: its data, its folder, and its three answers to a server."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from torch import Tensor
+
+from client import state
+from client.relabeling import current_labels
+from client.workbench import RefusalError, Setup, Workbench
+from strategies.base.local import SiteFacts
+from strategies.base.trained import TrainedModel, restore, scalars, score
+from tailflower_core.data.federation import SiteData
+from tailflower_core.data.samples import Samples
+from tailflower_core.data.schema import Schema
+from tailflower_core.engine.flat import AVERAGED, PERSONAL, Weights
+from tailflower_core.plan import Plan
+from tailflower_core.randomness import seeded, torch_generator
+
+GLOBAL_MODEL, PERSONAL_MODEL = "model.safetensors", "personal.safetensors"
+Scores = dict[str, float]
+
+
+class Trained(NamedTuple):
+    weights: Weights
+    samples: int
+    loss: float
+    scores: Scores
+
+
+class Site:
+    """Holds nothing in memory that it can't read again, so it may be restarted at any time.
+
+    `home` gets the site's log and its list of what it sent. Each experiment has a folder in it,
+    unless `folders` says where else.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        read: Callable[[Schema], SiteData],
+        home: Path,
+        workbench: Workbench,
+        *,
+        folders: Callable[[str], Path] | None = None,
+        shares_class_counts: bool = False,
+        keeps_global_model: bool = True,
+    ) -> None:
+        self.name, self.home, self.workbench = name, home, workbench
+        self._read, self._folders = read, folders or home.joinpath
+        self._shares_class_counts = shares_class_counts
+        self._keeps_global_model = keeps_global_model
+        self._entered: tuple[Plan, SiteData] | None = None
+
+    def join(self, setup: Setup) -> dict[str, int | list[int]]:
+        plan = setup.method.plan
+        train = self._data(plan).train
+        facts: dict[str, int | list[int]] = {"samples": len(train)}
+        if self._shares_class_counts and plan.data.task == "classification":
+            facts["class_counts"] = train.class_counts(plan.classes).tolist()
+        return facts
+
+    def train(
+        self,
+        setup: Setup,
+        round_: int,
+        weights: Weights,
+        *,
+        checkpoints: Collection[int],
+        scored: bool,
+    ) -> Trained:
+        """Train from the global weights. `scored` first scores them on the held-out data."""
+        method, model, _ = setup
+        plan, folder = method.plan, self._folders(method.plan.experiment)
+        data = self._data(plan)
+        personal = state.History(folder, "personal")
+        personal.forget_from(round_)
+        self._load(setup, weights, personal, round_)
+        received = TrainedModel.at(method, model, round_ - 1)
+        scores = _scores("global", received.infer, data.held_out) if scored else {}
+
+        with seeded(plan.seed, round_, self.name, "noise"):
+            samples = current_labels(model.module, data.train, plan, round_, self.name, folder)
+            loss = method.train(model, self._facts(plan, round_, samples), plan.train.epochs)
+
+        # A head that diverged is not kept: it would spoil every later round of this site.
+        own = model.weights(PERSONAL)
+        if own and all(array.isfinite().all() for array in own.values()):
+            personal.save(round_, model.named(own))
+        for kind in state.KINDS:
+            state.History(folder, kind).keep_only([*checkpoints, round_ - 1, round_])
+        return Trained(model.weights(AVERAGED), len(samples), loss, scores)
+
+    def close(self, setup: Setup, round_: int, weights: Weights) -> Scores:
+        """Keep the final model, make the personal one, and score both on the held-out data."""
+        method, model, _ = setup
+        plan, folder = method.plan, self._folders(method.plan.experiment)
+        train, held_out = self._data(plan)
+        # With the original labels: a personal model is for the site's own distribution.
+        facts = self._facts(plan, round_, train, "personal")
+        if not method.rounds:
+            if not len(train):
+                return {}
+            return _scores("personal", method.fit_alone(facts, folder / GLOBAL_MODEL), held_out)
+
+        self._load(setup, weights, state.History(folder, "personal"), round_)
+        final = TrainedModel.at(method, model, round_)
+        if self._keeps_global_model:
+            final.save(folder / GLOBAL_MODEL)
+        scores = _scores("global", final.infer, held_out)
+        with seeded(plan.seed, round_, self.name, "personal noise"):
+            if len(train) and method.personalise(model, facts):
+                personal = replace(final, head="personal")
+                personal.save(folder / PERSONAL_MODEL)
+                scores |= _scores("personal", personal.infer, held_out)
+        return scores
+
+    def _facts(self, plan: Plan, round_: int, samples: Samples, use: str = "train") -> SiteFacts:
+        return SiteFacts(plan, round_, samples, torch_generator(plan.seed, round_, self.name, use))
+
+    def _load(self, setup: Setup, weights: Weights, personal: state.History, round_: int) -> None:
+        method, model, initial_personal = setup
+        ours = {k: v.shape for k, v in model.arrays.items() if k not in initial_personal}
+        if {name: array.shape for name, array in weights.items()} != ours:
+            raise RefusalError(
+                f"its {method.plan.model.name} has other shapes than the server's. "
+                "Install the same code on both."
+            )
+        model.load(weights | initial_personal)
+        if (last := personal.newest(round_)) is not None:
+            restore(model, personal.load(last), PERSONAL, personal.path(last))
+
+    def _data(self, plan: Plan) -> SiteData:
+        if self._entered is None or self._entered[0] is not plan:
+            data, folder = self._read(plan.data), self._folders(plan.experiment)
+            fingerprint, stored = data.train.fingerprint(), state.stored_fingerprint(folder)
+            if stored is None:
+                parent = plan.parent and (self._folders(plan.parent.experiment), plan.parent.round)
+                state.enter(folder, fingerprint, parent)
+            elif stored != fingerprint:
+                raise RefusalError(
+                    "its data has changed since it joined this run. Put the earlier data back, "
+                    "or start a new run."
+                )
+            self._entered = plan, data
+        return self._entered[1]
+
+
+def _scores(model: str, logits: Callable[[Samples], Tensor], held_out: Samples) -> Scores:
+    if not len(held_out):
+        return {}
+    scores = scalars(score(logits(held_out), held_out.targets))
+    return {f"{model}.{name}": value for name, value in scores.items() if value is not None}

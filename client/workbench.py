@@ -1,0 +1,61 @@
+"""The method and model that stay loaded between rounds, and what a site lets a server ask for."""
+
+import json
+from collections.abc import Collection
+from typing import NamedTuple
+
+from strategies.base.method import Method
+from strategies.base.registry import build_method
+from tailflower_core import __version__
+from tailflower_core.engine.flat import PERSONAL, FlatModel, Weights
+from tailflower_core.errors import InputError
+from tailflower_core.plan import Plan
+
+
+class RefusalError(InputError):
+    """The site won't take part. The text quotes no data, and goes to the server."""
+
+
+class Setup(NamedTuple):
+    method: Method
+    model: FlatModel
+    initial_personal: Weights
+
+
+class Workbench:
+    """One for each process; simulated sites share it.
+
+    `own_code` lists the `module:name` references that the site will import. None allows any,
+    which is for simulation, where the config is the user's own.
+    """
+
+    def __init__(self, threads: int, own_code: Collection[str] | None = ()) -> None:
+        self.threads = threads
+        self._own_code = own_code
+        self._loaded: tuple[str, Setup] | None = None
+
+    def setup(self, plan_json: str) -> Setup:
+        if self._loaded is None or self._loaded[0] != plan_json:
+            method = self._method(plan_json)
+            model = method.new_model()
+            initial = {name: array.clone() for name, array in model.weights(PERSONAL).items()}
+            self._loaded = plan_json, Setup(method, model, initial)
+        return self._loaded[1]
+
+    def _method(self, plan_json: str) -> Method:
+        values = json.loads(plan_json)
+        if values.get("version") != __version__:
+            raise RefusalError(
+                f"it runs Tailflower {__version__}, and the server {values.get('version')}. "
+                "Install the same version on both."
+            )
+        try:
+            plan = Plan.parse(values)
+            for name in map(str, (plan.model.name, plan.strategy.name)):
+                if ":" in name and self._own_code is not None and name not in self._own_code:
+                    raise InputError(
+                        f"its settings don't allow the code {name}. List it there to allow it."
+                    )
+            return build_method(plan)
+        except InputError as error:
+            raise RefusalError(str(error)) from error
