@@ -1,0 +1,252 @@
+"""The round loop. It runs over any Flower `Grid`, and can be stopped and resumed at any moment."""
+
+import contextlib
+import math
+import time
+from typing import Any
+
+from flwr.app import ArrayRecord, ConfigRecord
+from flwr.serverapp import Grid
+
+from server.attempt import Attempt, BelowQuorumError
+from server.clock import Clock
+from server.exchange import Exchange
+from server.observer import Observer
+from server.replies import MAX_LOSS, failure, scores_problem
+from server.roster import Names, Roster
+from server.run_folder import METRICS, MODEL, SUMMARY, TRACE, RunFolder
+from server.summary import by_model, summarise
+from strategies.base import wire
+from strategies.base.cohort import Member, cohort_size, draw_cohort
+from strategies.base.registry import build_method
+from strategies.base.trained import Groups, TrainedModel, score
+from tailflower_core.engine.cores import available_cores, torch_threads
+from tailflower_core.engine.flat import AVERAGED, GLOBAL
+from tailflower_core.errors import InputError, RunError
+from tailflower_core.files import append_line, write_json
+from tailflower_core.randomness import seeded
+from tailflower_core.text import listing
+
+_LOWER_THE_RATE = "Start a new run with a lower train.lr."
+
+
+class RoundLoop:
+    def __init__(
+        self,
+        folder: RunFolder,
+        names: Names,
+        observer: Observer | None = None,
+        clock: Clock | None = None,
+    ) -> None:
+        self._folder, self._config, self._plan = folder, folder.experiment.config, folder.plan
+        self._observer, self._clock = observer or Observer(), clock or Clock()
+        self._roster = Roster(
+            self._plan, names, self._clock, self._observer, self._config.policy.deadline
+        )
+        self.method = build_method(self._plan)
+        self.model = self.method.new_model()
+        with torch_threads(1):
+            self.done = self._restore()
+        self._arrays = wire.pack(self.model.weights(GLOBAL))
+        self._failed_attempts = folder.rewind(self.done)
+        self._scores: dict[str, Any] | None = None
+        self._gathered = False
+        self._observer.started(self.done, self.method.rounds)
+
+    def run(self, grid: Grid, until: int | None = None) -> None:
+        """Train to the end and close the run; or, given `until`, pause after that round."""
+        try:
+            with torch_threads(1):
+                self._gather(grid)
+                while self.done < (self.method.rounds if until is None else until):
+                    self._play_round(grid, self.done + 1)
+                if until is None:
+                    self._close(grid)
+        except BaseException as error:
+            with contextlib.suppress(OSError):
+                self._write_results("failed" if isinstance(error, Exception) else "interrupted")
+            if isinstance(error, OSError):
+                where = error.filename or self._folder.path
+                raise RunError(
+                    f"{where}: {error.strerror or error}. Round {self.done} is saved. "
+                    "Put that right, then resume the run."
+                ) from error
+            raise
+
+    def _restore(self) -> int:
+        checkpoints = self._folder.checkpoints
+        done = checkpoints.load_newest(self.method, self.model, self._observer.note)
+        if done is None and self.method.rounds:
+            with seeded(self._plan.seed, "prepare"):
+                self.method.prepare(self.model.module)
+            checkpoints.save(0, self.method, self.model)
+        return done or 0
+
+    def _gather(self, grid: Grid) -> None:
+        """Give every site some time to join. Before round 1, a mismatch stops the run."""
+        if self._gathered:
+            return
+        roster = self._roster
+        present = roster.await_sites(
+            grid,
+            self._config.policy.join_wait,
+            lambda present: set(roster.absent(present)) <= roster.refusals.keys(),
+        )
+        if roster.refusals and not self.done:
+            lines = [f"{name} can't join: {why}." for name, why in sorted(roster.refusals.items())]
+            raise InputError("\n".join([*lines, "Put that right, or revoke the site."]))
+        if absent := roster.absent(present):
+            self._observer.note(f"Going on without {listing(absent)}, who can join later.")
+        self._gathered = True
+
+    def _play_round(self, grid: Grid, round_: int) -> None:
+        for _ in range(1 + self._config.policy.retries):
+            started = time.perf_counter()
+            attempt = self._draw(grid, round_, self._failed_attempts + 1)
+            try:
+                metrics = self._aggregate(grid, attempt)
+            except BelowQuorumError:
+                metrics = None
+            for reason in attempt.reasons():
+                self._observer.note(f"Round {round_}: {reason}")
+            seconds = time.perf_counter() - started
+            trace = attempt.trace(self._roster.names(), applied=bool(metrics), seconds=seconds)
+            append_line(self._folder.path / TRACE, trace)
+            if metrics:
+                return self._commit(round_, metrics)
+            self._failed_attempts += 1
+            tally = f"{len(attempt.accepted)} good replies, and the quorum is {attempt.quorum}"
+            self._observer.note(f"Round {round_}: {tally}. The model stays as it was.")
+        if attempt.diverged:
+            raise RunError(f"Training diverged in round {round_}. {self._kept()} {_LOWER_THE_RATE}")
+        missing = listing(
+            sorted({*attempt.left_out, *self._roster.absent(self._roster.present(grid))})
+        )
+        raise RunError(
+            f"Round {round_} stayed below the quorum: {tally} (missing: {missing}). "
+            f"{self._kept()} Resume the run when the sites are back."
+        )
+
+    def _draw(self, grid: Grid, round_: int, number: int) -> Attempt:
+        self._observer.attempt_started(round_, number)
+        policy = self._config.policy
+
+        # Both count absent sites too, or the last site online would make its own quorum.
+        def size() -> int:
+            return cohort_size(self._roster.expected(), self._plan.train.fraction)
+
+        def quorum() -> int:
+            return max(1, math.ceil(policy.quorum * size() - 1e-9))
+
+        def with_data(present: list[Member]) -> list[Member]:
+            return [member for member in present if member.samples]
+
+        present = self._roster.await_sites(
+            grid, policy.deadline, lambda present: len(with_data(present)) >= quorum()
+        )
+        cohort = draw_cohort(with_data(present), size(), self._plan.seed, round_, number)
+        return Attempt(round_, number, cohort, quorum(), self._exchange(grid))
+
+    def _aggregate(self, grid: Grid, attempt: Attempt) -> dict[str, Any]:
+        """Put the round's new weights into the model, and return its line of metrics."""
+        round_, method = attempt.round, self.method
+        if len(attempt.cohort) < attempt.quorum:
+            raise BelowQuorumError
+        scored = self._folder.experiment.test is None and self._is_scored(round_ - 1)
+        orders = ConfigRecord({"checkpoints": self._folder.checkpoints.rounds(), "score": scored})
+        method.cohort = list(attempt.cohort)
+        with seeded(self._plan.seed, round_, "server"):
+            messages = list(method.configure_train(round_, self._arrays, orders, grid))
+            replies = attempt.accepted_replies(messages, self.model.weights(AVERAGED))
+            arrays, train = method.aggregate_train(round_, replies)
+        for _ in replies:  # A strategy that read only some must not escape the quorum.
+            pass
+        self.model.load(wire.unpack(arrays or self._arrays))
+        if not all(array.isfinite().all() for array in self.model.weights(AVERAGED).values()):
+            raise RunError(
+                f"The model diverged in round {round_}. {self._kept()} {_LOWER_THE_RATE}"
+            )
+        metrics = {"round": round_, "clients": len(attempt.accepted), **(train or {})}
+        self._scores = self._evaluate(round_) if self._is_scored(round_) else None
+        if self._scores:
+            metrics["test"] = {k: v for k, v in self._scores.items() if k != "confusion"}
+        if attempt.scores:
+            means = method.aggregate_evaluate(round_, attempt.scores)
+            metrics["sites"] = by_model(means).get("global")
+        return metrics
+
+    def _commit(self, round_: int, metrics: dict[str, Any]) -> None:
+        # The checkpoint is what makes a round count. Lines logged past it are dropped on resume.
+        append_line(self._folder.path / METRICS, metrics)
+        self._folder.checkpoints.save(round_, self.method, self.model)
+        self._arrays, self.done = wire.pack(self.model.weights(GLOBAL)), round_
+        self._failed_attempts = 0
+        before_relabel = self._plan.relabel.round - 1 if self._plan.relabel else None
+        self._folder.checkpoints.prune(self._config.checkpoints.keep, before_relabel)
+        self._observer.round_finished(metrics)
+
+    def _is_scored(self, round_: int) -> bool:
+        before_relabel = self._plan.relabel is not None and round_ == self._plan.relabel.round - 1
+        due = round_ % self._config.evaluate.every == 0 or round_ == self.method.rounds
+        return round_ > 0 and (due or before_relabel)
+
+    def _evaluate(self, round_: int) -> dict[str, Any] | None:
+        if (test := self._folder.experiment.test) is None:
+            return None
+        workers = self._config.workers or available_cores()
+        logits = TrainedModel.at(self.method, self.model, round_).infer(test, workers)
+        if not logits.abs().median() <= MAX_LOSS or not logits.isfinite().all():
+            raise RunError(
+                f"The model diverged in round {round_}. {self._kept()} {_LOWER_THE_RATE}"
+            )
+        return score(logits, test.targets, self._groups())
+
+    def _close(self, grid: Grid) -> None:
+        """Hand every site the final model, and collect their scores."""
+        self._observer.closing()
+        method, federated = self.method, bool(self.method.rounds)
+        test = (self._scores or self._evaluate(self.done)) if federated else None
+        self._write_results("closing", test)
+        present = self._roster.await_sites(
+            grid,
+            self._config.policy.join_wait,
+            lambda present: set(self._roster.absent(present)) <= self._roster.refusals.keys(),
+        )
+        method.cohort = draw_cohort(present, len(present))
+        arrays = self._arrays if federated else ArrayRecord()
+        messages = list(method.configure_evaluate(self.done, arrays, ConfigRecord(), grid))
+        missed = dict.fromkeys(self._roster.absent(present), "it is not connected")
+        answers = {}
+        for member, reply in self._exchange(grid).replies(present, messages):
+            problem = failure(reply, self._config.policy.deadline)
+            if reply is None or (problem := problem or scores_problem(reply)):
+                missed[member.name] = str(problem)
+            else:
+                answers[member.name] = reply
+        for name, problem in missed.items():
+            self._observer.note(f"{name} did not finish: {problem}. Resume the run to try again.")
+        if not federated and not answers:
+            raise RunError("No site trained its model. Resume the run when the sites are back.")
+        each = {n: by_model(r.content.metric_records.get(wire.SCORES)) for n, r in answers.items()}
+        means = by_model(method.aggregate_evaluate(self.done, answers.values()))
+        self._write_results("finished", test, {**means, "each": each, "missed": sorted(missed)})
+
+    def _write_results(
+        self, status: str, test: dict[str, Any] | None = None, sites: dict[str, Any] | None = None
+    ) -> None:
+        if self.method.rounds:
+            self.model.load(wire.unpack(self._arrays))
+            TrainedModel.at(self.method, self.model, self.done).save(self._folder.path / MODEL)
+        summary = summarise(self._folder, status, self.done, self._groups(), test, sites)
+        write_json(self._folder.path / SUMMARY, summary)
+
+    def _groups(self) -> Groups | None:
+        if self._plan.data.task != "classification":
+            return None
+        return self._folder.experiment.groups(self._roster.class_counts())
+
+    def _exchange(self, grid: Grid) -> Exchange:
+        return Exchange(grid, self._clock, self._observer, self._config.policy.deadline)
+
+    def _kept(self) -> str:
+        return f"{self._folder.path} keeps the model of round {self.done}."
