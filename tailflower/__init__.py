@@ -1,1 +1,55 @@
-"""Federated learning for imbalanced data, on Flower."""
+"""Federated learning for imbalanced data, on Flower.
+
+Names load on first use, so that importing this package doesn't import torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tailflower_core import __version__
+from tailflower_core.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from client.fedrela import relabel_probabilities
+    from strategies.base.local import SiteFacts
+    from strategies.base.method import Update
+    from strategies.fedavg import FedAvg
+    from tailflower.result import Result
+    from tailflower.simulation.run import simulate
+    from tailflower_core.data.batches import Batch
+
+_HOMES = {
+    "Batch": "tailflower_core.data.batches",
+    "FedAvg": "strategies.fedavg",
+    "Result": "tailflower.result",
+    "SiteFacts": "strategies.base.local",
+    "Update": "strategies.base.method",
+    "relabel_probabilities": "client.fedrela",
+    "simulate": "tailflower.simulation.run",
+}
+
+__all__ = [
+    "Batch",
+    "FedAvg",
+    "InputError",
+    "Result",
+    "RunError",
+    "SiteFacts",
+    "Update",
+    "__version__",
+    "relabel_probabilities",
+    "simulate",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tailflower' has no attribute {name!r}")
+    from tailflower.shadowing import check_nothing_is_in_the_way
+
+    check_nothing_is_in_the_way()
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

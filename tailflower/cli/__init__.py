@@ -1,15 +1,17 @@
 """The `tailflower` command. Commands import what they need when they run, to keep --help quick."""
 
+import signal
 import sys
 from typing import Annotated
 
 import typer
 
-from tailflower.cli import deployment, ldl
+from tailflower.cli import deployment, ldl, simulation
 from tailflower_core import __version__
 from tailflower_core.errors import TailflowerError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(simulation.commands)
 app.add_typer(deployment.commands)
 app.add_typer(ldl.commands, name="ldl")
 
@@ -31,6 +33,8 @@ def _options(
 
 def main() -> None:
     """Exit with 0 when done, 1 when the run failed, and 2 when the input is wrong."""
+    # Like Ctrl-C, it unwinds the stack, so that a run can write down where it stopped.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="tailflower")
     except TailflowerError as error:

@@ -1,0 +1,52 @@
+"""Commands for a federation on one machine."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+commands = typer.Typer()
+
+Changes = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a key, such as train.rounds=80."),
+]
+
+
+@commands.command()
+def simulate(
+    config: Annotated[
+        Path | None, typer.Argument(help="A YAML config. Without one, the embedded example runs.")
+    ] = None,
+    changes: Changes = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The run's folder. Default: a new one in runs/."),
+    ] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with the run in --out.")] = False,
+    runtime: Annotated[
+        str, typer.Option(help="local, or processes: a real server and clients on loopback.")
+    ] = "local",
+) -> None:
+    """Run a federation on this machine."""
+    from tailflower_core.config.loading import load_config
+    from tailflower_core.engine.allocator import keep_freed_memory
+
+    if config or not resume:
+        load_config(config, changes or ())  # A wrong key shows before torch is imported.
+    keep_freed_memory()
+    from tailflower.simulation import run
+
+    run.simulate(config, out, changes=changes or (), resume=resume, runtime=runtime)
+
+
+@commands.command()
+def sent(
+    folder: Annotated[
+        Path, typer.Argument(help="A site's kit or state folder, or RUN/clients/NAME.")
+    ],
+) -> None:
+    """List everything that a site has ever sent: names, shapes and sizes."""
+    from tailflower.display.sent import show_sent
+
+    show_sent(folder)

@@ -1,0 +1,72 @@
+"""`simulate`: from a config to a finished run."""
+
+import itertools
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from server.lineage import RECORD, RunRecord
+from server.run_folder import check_vacant
+from strategies.base.resolving import resolve_strategy
+from tailflower.display.closing import show_result
+from tailflower.display.progress import Progress
+from tailflower.result import Result
+from tailflower.simulation.ground_truth import record_ground_truth
+from tailflower.simulation.local import LocalFederation, simulated_experiment
+from tailflower_core.config.loading import Changes, ConfigSource, load_config
+from tailflower_core.data.federation import federate
+from tailflower_core.errors import InputError, suggest
+
+RUNTIMES = ("local", "processes")
+
+
+def simulate(
+    config: ConfigSource = None,
+    out: str | Path | None = None,
+    *,
+    changes: Changes = (),
+    resume: bool = False,
+    runtime: Literal["local", "processes"] | str = "local",
+    quiet: bool = False,
+) -> Result:
+    """Run a federation on this machine.
+
+    `config` is the path of a YAML file, or a dict; without it, the embedded example runs (or, with
+    `resume`, the run's own config). `changes` sets dotted keys, as `--set` does. The run's folder
+    is `out`, or a new one under `runs/`.
+
+    Raises `InputError` for a wrong config or file, and `RunError` if the run can't finish.
+    """
+    if runtime not in RUNTIMES:
+        raise InputError(f"--runtime: {runtime!r} is not a runtime. {suggest(runtime, RUNTIMES)}")
+    if resume and out is None:
+        raise InputError("--resume: which run? Give its folder with --out.")
+    given = None if out is None else Path(out).expanduser().absolute()
+    if given and resume and config is None and (given / RECORD).exists():
+        config = RunRecord.read(given).config
+    settings = resolve_strategy(load_config(config, changes))
+    folder = given or _new_folder(str(settings.strategy.name))
+    check_vacant(folder, resume=resume)
+    data = federate(settings)
+    experiment = simulated_experiment(settings, data, folder)
+
+    with Progress(folder, quiet=quiet) as progress:
+        progress.introduce(experiment.config, data)
+        if runtime == "processes":
+            from tailflower.deployment import processes
+
+            processes.run(experiment, data, folder, progress, resume=resume)
+        else:
+            with LocalFederation.open(experiment, data, folder, progress, resume=resume) as local:
+                local.run()
+    record_ground_truth(folder, data, settings.train.rounds)
+    result = Result(folder)
+    if not quiet:
+        show_result(result)
+    return result
+
+
+def _new_folder(strategy: str) -> Path:
+    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{strategy.rpartition(':')[2]}"
+    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    return next(path for name in names if not (path := Path.cwd() / "runs" / name).exists())

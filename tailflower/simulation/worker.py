@@ -1,0 +1,133 @@
+"""A process that answers messages for its parent, and never outlives it.
+
+It is a fresh interpreter. A fork would be unsafe once torch has started threads, and
+`multiprocessing`'s spawn would run the user's script again. What passes between the two is
+pickled; it is never stored and never leaves the machine.
+"""
+
+import io
+import mmap
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import threading
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from typing import Any
+
+_SHARED_FROM_BYTES = 2**20
+
+
+class Parcel:
+    """An object for workers. Its large tensors lie in one unnamed file, which they all map."""
+
+    def __init__(self, value: object) -> None:
+        self.file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._value, self._lock = value, threading.Lock()
+        self._pickled: bytes | None = None
+
+    def pickled(self) -> bytes:
+        with self._lock:
+            if self._pickled is None:
+                self._pickled = self._pickle()
+            return self._pickled
+
+    def _pickle(self) -> bytes:
+        import torch
+
+        file, places = self.file, dict[int, object]()
+
+        class Pickler(pickle.Pickler):
+            def persistent_id(self, value: object) -> object:
+                if not isinstance(value, torch.Tensor):
+                    return None
+                array = value.contiguous().numpy()
+                if array.nbytes < _SHARED_FROM_BYTES:
+                    return array
+                if id(value) not in places:
+                    places[id(value)] = (
+                        file.seek(-(-file.tell() // 64) * 64),
+                        array.dtype,
+                        array.shape,
+                    )
+                    file.write(array.data)
+                return places[id(value)]
+
+        stream = io.BytesIO()
+        Pickler(stream, pickle.HIGHEST_PROTOCOL).dump(self._value)
+        file.flush()
+        return stream.getvalue()
+
+
+class Worker:
+    """Calls the parcel's function in another process. Raises `OSError` or `EOFError` if it died."""
+
+    def __init__(self, parcel: Parcel) -> None:
+        self._parcel = parcel
+        self._pipe, theirs = Pipe()
+        descriptors = theirs.fileno(), parcel.file.fileno()
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", __file__, *map(str, descriptors)],
+            stdin=subprocess.PIPE,
+            pass_fds=descriptors,
+            start_new_session=True,
+        )
+        theirs.close()
+
+    def wait_until_ready(self) -> None:
+        self._pipe.send(sys.path)
+        self._pipe.send_bytes(self._parcel.pickled())
+        self._pipe.recv()
+
+    def __call__(self, argument: object) -> Any:
+        self._pipe.send(argument)
+        return self._pipe.recv()
+
+    def kill(self) -> None:
+        self._process.kill()
+
+    def close(self) -> None:
+        self._process.communicate()
+        self._pipe.close()
+
+
+def _exit_with_parent() -> None:
+    os.read(0, 1)
+    os._exit(0)
+
+
+def _serve(pipe: Connection, shared: int) -> None:
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    sys.path[:] = pipe.recv()
+    import numpy as np
+    import torch
+
+    from tailflower_core.engine.allocator import keep_freed_memory
+
+    keep_freed_memory()
+    torch.set_num_threads(1)
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, place: Any) -> object:
+            if isinstance(place, tuple):
+                offset, dtype, shape = place
+                place = np.frombuffer(mapped, dtype, int(np.prod(shape)), offset).reshape(shape)
+            return torch.from_numpy(place)
+
+    parcel = pipe.recv_bytes()
+    size = os.fstat(shared).st_size
+    mapped = mmap.mmap(shared, size, access=mmap.ACCESS_COPY) if size else b""
+    function = Unpickler(io.BytesIO(parcel)).load()
+    pipe.send(None)
+    while True:
+        pipe.send(function(pipe.recv()))
+
+
+if __name__ == "__main__":
+    try:
+        _serve(Connection(int(sys.argv[1])), int(sys.argv[2]))
+    finally:
+        # Silently: the parent does the work again itself, and so meets any error first hand.
+        os._exit(1)
