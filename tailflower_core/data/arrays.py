@@ -35,7 +35,7 @@ class ArrayData(OwnData):
         if len(file.names) > 2:
             self._notes.append("{}: read the arrays {} and {}.".format(path, *map(quoted, names)))
         self._features = _Features(path, features, self._notes)
-        self.names = Places(len(labels), lambda row: f"{path}, row {row + 1}")
+        self.names = Places([f"{path}, row"], range(1, len(labels) + 1))
         if task == "classification":
             self._read_classes(labels)
         elif labels.shape[1] < 2 or labels.dtype.kind in "US":
@@ -71,7 +71,8 @@ class ArrayData(OwnData):
             size = self._size or (values.shape[1], values.shape[2])
             return fields | fit_pixels(self._features.image, rows, size, self._notes)
         if scale:
-            centres, scales = zip(*(fit_scaling(column[rows]) for column in values.T), strict=True)
+            fits = [fit_scaling(column[rows]) for column in values.T]
+            centres, scales = zip(*(fits if len(set(fits)) > 1 else fits[:1]), strict=True)
             fields |= {"centre": centres, "scale": scales, "clip": CLIP}
         return fields
 

@@ -83,12 +83,16 @@ def has_text_form(column: pa.Array) -> bool:
     return any(is_kind(column.type) for is_kind in kinds)
 
 
-def decimal_mark(columns: Sequence[pa.Array]) -> DecimalMark:
-    """The mark that most of the numbers which can be read in one way only are written with."""
+def decimal_marks(columns: Sequence[pa.Array]) -> list[DecimalMark]:
+    """For each column of text, the mark of most of the numbers that can be read in one way only.
+
+    A column that has no such number follows the others.
+    """
     cells = _normal(pa.concat_arrays([column[: 200_000 // len(columns)] for column in columns]))
-    point, comma = matches(cells, _WITH_POINT), matches(cells, _WITH_COMMA)
-    lead = int((point & ~comma).sum()) - int((comma & ~point).sum())
-    return "." if lead > 0 else "," if lead < 0 else None
+    votes = matches(cells, _WITH_POINT).astype(int) - matches(cells, _WITH_COMMA)
+    leads = votes.reshape(len(columns), -1).sum(1)
+    leads[leads == 0] = leads.sum()
+    return ["." if lead > 0 else "," if lead < 0 else None for lead in leads]
 
 
 def matches(text: pa.Array, pattern: str) -> NDArray[np.bool_]:

@@ -13,12 +13,14 @@ from tailflower_core.data.names import key_of, quoted
 _FEW = 20
 """No more different values than this are categories, whatever they look like."""
 _IDENTIFIER = re.compile(
-    r"(.* )?(id|uuid|guid|identifier|mrn|ssn|nhs number)|id .*|unnamed \d+|index( level \d+)?|idx"
-    r"|(first |last |full |sur|file ?|user ?|patient )?name|e ?mail|no|nr"
-    r"|(patient|subject|participant|record|case|sample|customer|row|serial|account)"
+    r"(.* )?(id|uuid|guid|identifier|mrn|ssn|nr|nhs number)|id .*|unnamed \d+|index( level \d+)?|idx"
+    r"|(first |last |full |sur|file ?|user ?|patient )?name|e ?mail"
+    r"|pid|patient|subject|participant"
+    r"|(patient|subject|participant|record|case|sample|customer|user|row|serial|account)"
     r" ?(id|no|nr|num|number|code)"
 )
 _SITE = re.compile(r"(site|hospital|clinic|centre|center|institution|client)( (name|code|no))?")
+_DATE_NAME = re.compile(r"\b(date|dob|timestamp)\b")
 _DATE = (
     r"(?i)^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}"
     r"|\d\d?[ -](jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ -](\d\d){1,2}"
@@ -55,8 +57,7 @@ class NotANumberError(ValueError):
 
 def role_by_name(name: str) -> Role | None:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z][A-Za-z])", " ", name)
-    for spelling in (name, spaced):
-        words = " ".join(re.findall(r"[^\W_]+", key_of(spelling)))
+    for words in map(_words_of, (name, spaced)):
         if _IDENTIFIER.fullmatch(words):
             return Role.IDENTIFIER
         if _SITE.fullmatch(words):
@@ -70,6 +71,8 @@ def role_by_values(name: str, cells: Cells, file_starts: Sequence[int]) -> Role:
     if not strays.any():
         if not numbers:
             return Role.EMPTY
+        if _DATE_NAME.search(_words_of(name)) and np.nanmin(cells.numbers) >= 10_000:
+            return Role.DATE  # A spreadsheet's day numbers, or 20240131.
         parts = np.split(cells.numbers, file_starts[1:])
         if _is_serial(cells.numbers) or all(_is_serial(part) for part in parts):
             return Role.IDENTIFIER
@@ -77,7 +80,8 @@ def role_by_values(name: str, cells: Cells, file_starts: Sequence[int]) -> Role:
     assert cells.words is not None
     tally = pc.value_counts(cells.words.filter(strays))
     words, counts = tally.field("values"), tally.field("counts").to_numpy()
-    different = len(words) + len(np.unique(cells.numbers[~np.isnan(cells.numbers)]))
+    different_numbers = len(np.unique(cells.numbers[~np.isnan(cells.numbers)]))
+    different = len(words) + different_numbers
     filled = numbers + counts.sum()
     if counts[matches(words, _DATE)].sum() > filled / 2:
         return Role.DATE
@@ -85,7 +89,8 @@ def role_by_values(name: str, cells: Cells, file_starts: Sequence[int]) -> Role:
     codes = different <= _FEW and counts.min() >= 3
     quantities = counts[matches(words, _QUANTITY)].sum() if different > _FEW else 0
     unclear = counts[matches(words, EITHER_WAY)].sum()
-    if (numbers + quantities > filled / 2 and not codes) or numbers + unclear == filled:
+    measured = numbers + quantities > filled / 2 or different_numbers > max(_FEW, len(words))
+    if (measured and not codes) or numbers + unclear == filled:
         raise NotANumberError(cells, name)
     unique = different == filled >= 10 or (different > _FEW and different > filled / 2)
     return Role.IDENTIFIER if unique else Role.CATEGORY
@@ -110,6 +115,10 @@ def all_different_and_whole(numbers: np.ndarray) -> bool:
         and all((part == part.round()).all() for part in (numbers[:100], numbers))
         and all(len(np.unique(part)) == len(part) for part in (numbers[:1000], numbers))
     )
+
+
+def _words_of(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", key_of(name)))
 
 
 def _is_serial(numbers: np.ndarray) -> bool:

@@ -26,6 +26,7 @@ from tailflower_core.errors import InputError
 BLOCK_CHARACTERS = 8_000_000
 _SEPARATORS = "\t;|,"
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_NOT_TEXT = '{} is not text in UTF-8, UTF-16 or Windows-1252. Save it as "CSV UTF-8".'
 
 
 def open_delimited(path: Path, wanted: Collection[str], notes: list[str]) -> TableFile:
@@ -49,15 +50,15 @@ def _encoding(path: Path) -> str:
         while (sample := file.read(1 << 16)) and sample.isascii() and b"\0" not in sample:
             pass
         # End on a whole character.
-        if sample.count(0) <= len(sample) // 8:
-            sample += file.readline(1 << 22)
-    match = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=10).best()
+        sample += file.readline(1 << 22)
+        sample += file.read(len(sample) % 2 if b"\0" in sample else 0)
+    fitting = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=10)
+    # The library ranks by resemblance to prose, which tables lack; valid UTF-8 is no accident.
+    valid = [m for m in fitting if m.encoding == "utf_8" and sample.count(0) <= len(sample) // 8]
+    match = valid[0] if valid else fitting.best()
     if match is None:
         raise InputError(_NOT_TEXT.format(path))
     return "utf-8-sig" if match.encoding == "utf_8" else match.encoding
-
-
-_NOT_TEXT = '{} is not text in UTF-8, UTF-16 or Windows-1252. Save it as "CSV UTF-8".'
 
 
 def _head(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
@@ -96,7 +97,7 @@ class _Reader:
             raise InputError(_NOT_TEXT.format(self.path)) from None
 
     def _regular(self, text: str) -> Block | None:
-        """Arrow's parser, ten times as fast, serves where each line is one whole row."""
+        """Arrow's fast parser serves where each line is one whole row."""
         if '"' in text and f'{self.separator} "' in text:
             return None
         names, count = [str(at) for at in range(self.width)], text.count("\n")

@@ -117,7 +117,7 @@ class RowEncoder:
             self._unseen[column.name] += unseen
             examples = [texts[at] for at in np.flatnonzero(slot_of_text == _UNSEEN)[:3]]
             self._examples.setdefault(column.name, examples)
-        return np.equal(slots, _MISSING)
+        return np.asarray(slots == _MISSING)
 
 
 def _slots(categories: Sequence[str]) -> dict[str, int]:

@@ -8,10 +8,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from tailflower_core.data.cells import DecimalMark
 from tailflower_core.data.names import counted, key_of, quoted, tidy
 from tailflower_core.errors import InputError
 
 HEAD_ROWS = 100
+BLOCK_CELLS = 1_000_000
 MAX_COLUMNS = 20_000
 
 
@@ -34,11 +36,12 @@ class TableFile:
     path: Path
     header: Sequence[str]
     blocks: Iterator[Block]
-    typed: bool = False
-    """Whether the format stores numbers as numbers, and has rows instead of lines."""
+    marks: Sequence[DecimalMark] | None = None
+    """Each column's decimal mark; None for delimited text, whose first block will tell."""
 
-    def place(self, line: int) -> str:
-        return f"{self.path}, {'row' if self.typed else 'line'} {line}"
+    @property
+    def prefix(self) -> str:
+        return f"{self.path}, {'line' if self.marks is None else 'row'}"
 
     def positions(self) -> dict[str, list[int]]:
         """The columns that bear each name, by its key."""
@@ -86,3 +89,7 @@ def column_names(row: Sequence[str], width: int) -> list[str]:
     """Tidy names; a column without one is called as pandas calls it."""
     cells = [*row, *[""] * (width - len(row))]
     return [tidy(cell) or f"Unnamed: {at}" for at, cell in enumerate(cells)]
+
+
+def damaged(path: Path, kind: str, error: Exception) -> InputError:
+    return InputError(f"{path} cannot be read as {kind} ({error}). Save or copy it again.")

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL.Image import Image
 from torch import Tensor
 
 from tailflower_core.data.folders import IMAGES, entries, files_under, suffix_of
@@ -46,16 +45,15 @@ class ImageFolder(OwnData):
         if empty := [f.name for f in entries(path) if f.is_dir() and f.name not in folders]:
             self._notes.append(f"Not a class, having no images: {listed(empty)}.")
 
-    def _load(self, row: int) -> Image:
-        return load_image(self.path / self.names[row])
-
     def _fit(self, rows: NDArray[np.int64], classes: Sequence[str], scale: bool) -> dict[str, Any]:
-        return fit_pixels(self._load, rows, self._size, self._notes)
+        return fit_pixels(
+            lambda row: load_image(self.path / self.names[row]), rows, self._size, self._notes
+        )
 
     def _inputs(self, schema: Schema) -> Tensor:
         if not schema.holds_images:
             raise wrong_form(self.path, "images", schema)
-        return decode_images(self._load, range(len(self)), schema.input_shape)
+        return _decode(self.path, self.names, schema)
 
 
 def stream_images(path: Path, schema: Schema, notes: list[str]) -> Iterator[Chunk]:
@@ -65,11 +63,15 @@ def stream_images(path: Path, schema: Schema, notes: list[str]) -> Iterator[Chun
     names = _image_names(folder, files, notes)
     step = max(_CHUNK_BYTES // math.prod(schema.input_shape), 1)
     for start in range(0, len(names), step):
-        rows = range(len(names))[start : start + step]
-        inputs = decode_images(
-            lambda row: load_image(folder / names[row]), rows, schema.input_shape
-        )
-        yield Chunk(inputs, {"file": names[start : start + step]})
+        part = names[start : start + step]
+        yield Chunk(_decode(folder, part, schema), {"file": part})
+
+
+def _decode(folder: Path, names: Sequence[str], schema: Schema) -> Tensor:
+    shape = schema.input_shape
+    return decode_images(
+        lambda row: load_image(folder / names[row], max(shape)), range(len(names)), shape
+    )
 
 
 def _image_names(folder: Path, files: Iterable[Path], notes: list[str]) -> list[str]:

@@ -2,10 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+
+from tailflower_core.text import listing
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\u2060\ufeff"))
-_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0")
+_IDLE_ENDING = re.compile(r"(-?\d+)\.0|(.*[^\W\d]{2})\.")
 
 NO_VALUE = frozenset({"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "?"})
 """The keys of what people and programs write where a value is missing."""
@@ -17,9 +19,9 @@ def tidy(name: str) -> str:
 
 
 def key_of(name: str) -> str:
-    """What all spellings of one name share, whatever their case and spaces; 1.0 is 1."""
+    """What all spellings of a name share, whatever their case, spaces and ending (1.0, "no.")."""
     key = unicodedata.normalize("NFKC", tidy(name)).casefold()
-    return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(key)) else key
+    return stem[1] or stem[2] if (stem := _IDLE_ENDING.fullmatch(key)) else key
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
@@ -36,9 +38,7 @@ def quoted(text: str) -> str:
 
 
 def listed(names: Iterable[str], most: int = 8) -> str:
-    every: Sequence[str] = list(names)
-    rest = f" and {len(every) - most:,} more" if len(every) > most else ""
-    return ", ".join(map(quoted, every[:most])) + rest
+    return listing(list(map(quoted, names)), most)
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

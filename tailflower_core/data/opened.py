@@ -1,7 +1,8 @@
 """What every reader of users' data gives: labels at once, and inputs once there is a schema."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from bisect import bisect
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self, overload
@@ -41,7 +42,9 @@ class Groups(NamedTuple):
         counts = np.bincount(codes, minlength=len(spellings))
         keys = [key_of(spelling) for spelling in spellings]
         chosen: dict[str, str] = {}
-        for at in sorted(np.flatnonzero(counts), key=lambda at: (-counts[at], spellings[at])):
+        for at in sorted(
+            np.flatnonzero(counts).tolist(), key=lambda at: (-counts[at], spellings[at])
+        ):
             name = chosen.setdefault(keys[at], tidy(spellings[at]))
             if name != tidy(spellings[at]):
                 notes.append(f"{quoted(spellings[at])} was read as {quoted(name)}.")
@@ -62,19 +65,23 @@ class Chunk:
 class Places(Sequence[str]):
     """The rows' names, made when asked for."""
 
-    rows: int
-    name: Callable[[int], str]
+    prefixes: Sequence[str]
+    """For each file, what stands before a number, as in "leeds.csv, line"."""
+    numbers: NDArray[np.int64] | range
+    file_starts: Sequence[int] = (0,)
 
     def __len__(self) -> int:
-        return self.rows
+        return len(self.numbers)
 
     @overload
     def __getitem__(self, row: int) -> str: ...
     @overload
     def __getitem__(self, row: slice) -> list[str]: ...
     def __getitem__(self, row: int | slice) -> str | list[str]:
-        picked = range(self.rows)[row]
-        return self.name(picked) if isinstance(picked, int) else list(map(self.name, picked))
+        picked = range(len(self))[row]
+        if isinstance(picked, range):
+            return [self[each] for each in picked]
+        return f"{self.prefixes[bisect(self.file_starts, picked) - 1]} {self.numbers[picked]}"
 
 
 class OwnData(ABC):
@@ -86,7 +93,8 @@ class OwnData(ABC):
     """Each row's index into `classes`; for a distribution, its dominant label."""
     names: Sequence[str]
     sites: Groups | None = None
-    _distributions: Tensor | None = None
+    degrees: Tensor | None = None
+    """Each row's label distribution, n x labels; None for classification."""
 
     def __init__(self, path: Path, task: Task) -> None:
         self.path, self.task = path, task
@@ -110,8 +118,10 @@ class OwnData(ABC):
         """Fit an encoding to these training rows. `scale=False` leaves numbers as they are."""
         if classes is None:
             classes = self.classes
-            if self._distributions is None:
+            if self.degrees is None:
                 classes = [name for name in classes if key_of(name) not in NO_VALUE]
+        if not classes:
+            raise InputError(f"{self.path}: every label is missing. Check data.label.")
         training = np.arange(len(self)) if rows is None else np.sort(rows.numpy())
         if not len(training):
             raise InputError(f"{self.path}: no rows are left to train on. Hold out fewer.")
@@ -123,10 +133,10 @@ class OwnData(ABC):
     def encode(self, schema: Schema) -> Samples:
         if schema.task != self.task:
             raise mismatch(self.path, f"it was read for {self.task}, not for {schema.task}")
-        if self._distributions is None:
+        if self.degrees is None:
             targets = self._class_indices(schema)
         else:
-            targets = self._distributions[:, self._degree_order(schema)]
+            targets = self.degrees[:, self._degree_order(schema)]
         return Samples.whole(self._inputs(schema), targets, self.names)
 
     @abstractmethod
@@ -145,8 +155,8 @@ class OwnData(ABC):
         self.classes, self.labels = Groups.merge(spellings, codes, self._notes)
 
     def _set_distributions(self, names: Sequence[str], distributions: NDArray[np.float32]) -> None:
-        self.classes, self._distributions = tuple(names), torch.from_numpy(distributions)
-        self.labels = self._distributions.argmax(1)
+        self.classes, self.degrees = tuple(names), torch.from_numpy(distributions)
+        self.labels = self.degrees.argmax(1)
 
     def _degree_order(self, schema: Schema) -> list[int]:
         if len(schema.classes) != len(self.classes):

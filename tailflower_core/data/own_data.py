@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tailflower_core.data.folders import ARRAYS, IMAGES, TABLES, suffix_of, tables_in
+from tailflower_core.data.names import listed
 from tailflower_core.data.opened import Chunk, Groups, OwnData, wrong_form
 from tailflower_core.data.samples import Samples
 from tailflower_core.data.schema import Schema, Task
@@ -36,9 +37,9 @@ def open_data(
 
             labels = [label] if isinstance(label, str) else list(label or ())
             return TableData(path, tables, task, labels, ignore=ignore, keep=keep, site=site)
-        if site or ignore or keep:
+        if columns := [name for name in (site, *ignore, *keep) if name]:
             raise InputError(
-                f"{path} is not a table, so it has no column {(site, *ignore, *keep)[not site]!r}. "
+                f"{path} is not a table, so it has no column {listed(columns)}. "
                 "Remove that setting."
             )
         size = (image_size, image_size) if isinstance(image_size, int) else image_size
@@ -78,7 +79,7 @@ def stream_inputs(
     path, notes = Path(path).expanduser(), [] if notes is None else notes
     with _reading(path):
         if tables := _tables_for(path, schema):
-            from tailflower_core.data.tables import stream_tables
+            from tailflower_core.data.table_stream import stream_tables
 
             yield from stream_tables(path, tables, schema, notes)
         elif path.is_file() and suffix_of(path) in ARRAYS:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 from torch import Tensor
 
 from tailflower_core.errors import InputError
@@ -29,17 +29,18 @@ Size = tuple[int, int]
 Loader = Callable[[int], Image.Image]
 
 
-def load_image(path: Path) -> Image.Image:
-    """Upright, opaque and with 8 bits a channel: in mode L or RGB."""
+def load_image(path: Path, needed: int = LARGEST_KEPT) -> Image.Image:
+    """Upright, opaque, in mode L or RGB. A large JPEG is decoded at twice the `needed` side."""
     try:
         with Image.open(path) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise ValueError(f"it is over the limit of {MAX_PIXELS // 10**6} megapixels")
+            image.draft(None, (2 * needed, 2 * needed))
             image.load()
             ImageOps.exif_transpose(image, in_place=True)
             return _eight_bits(image)
     except (OSError, ValueError, SyntaxError, struct.error, Image.DecompressionBombError) as error:
-        cause = "unknown format" if isinstance(error, Image.UnidentifiedImageError) else error
+        cause = "unknown format" if isinstance(error, UnidentifiedImageError) else error
         raise InputError(
             f"{path} cannot be read as an image ({cause}). Replace the file, or remove it."
         ) from None

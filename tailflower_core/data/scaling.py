@@ -14,7 +14,8 @@ _FLOAT32_LIMIT = 1e30
 def fit_scaling(values: NDArray[Any]) -> tuple[float, float]:
     """The mean and deviation of the values that are there, rounded to be read by people."""
     present = values[~np.isnan(values)].astype(np.float64, copy=False)
-    if not len(present):
+    # Indicators stay 0 or 1, like categories: scaling would make the rarest the loudest.
+    if ((present == 0) | (present == 1)).all():
         return 0.0, 1.0
     centre, spread = float(present.mean()), float(present.std())
     if spread <= abs(centre) * 1e-12:

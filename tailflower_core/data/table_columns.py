@@ -1,6 +1,7 @@
 """Collect named columns from one table file or several, in whatever order each has them."""
 
 from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -8,12 +9,14 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from tailflower_core.data.cells import Cells, DecimalMark, decimal_mark, has_text_form
+from tailflower_core.data.cells import Cells, DecimalMark, decimal_marks, has_text_form
 from tailflower_core.data.header import Block, TableFile
 from tailflower_core.data.names import key_of, listed, quoted
 from tailflower_core.data.opened import Places, check_size
 from tailflower_core.data.schema import MismatchError
 from tailflower_core.errors import InputError
+
+FIT_THE_SCHEMA = "Rename or add the column; its cells may be empty."
 
 
 @dataclass(frozen=True)
@@ -23,15 +26,14 @@ class NamedBlock:
     table: TableFile
     block: Block
     positions: dict[str, list[int]]
-    mark: DecimalMark
+    marks: Sequence[DecimalMark]
 
     @property
     def places(self) -> Places:
-        lines = self.block.lines
-        return Places(len(lines), lambda row: self.table.place(lines[row]))
+        return Places([self.table.prefix], self.block.lines)
 
     def cells(self, name: str) -> Cells:
-        return Cells.parse(self._column(name), self.mark)
+        return Cells.parse(self._column(name), self.marks[self.positions[key_of(name)][0]])
 
     def text(self, name: str) -> pa.Array:
         return self._column(name).cast(pa.string())
@@ -56,14 +58,23 @@ def named_blocks(
     table: TableFile, notes: list[str], most_rows: int = 1 << 30
 ) -> Iterator[NamedBlock]:
     positions = table.positions()
-    mark: DecimalMark = None
-    for number, block in enumerate(table.blocks):
-        if number == 0 and not table.typed and (mark := decimal_mark(block.columns)) == ",":
+    marks = table.marks
+    for block in _read_ahead(table.blocks):
+        if marks is None and "," in (marks := decimal_marks(block.columns)):
             notes.append(f"{table.path}: numbers were read with decimal commas.")
         for start in range(0, len(block.lines), most_rows):
             rows = slice(start, start + most_rows)
             part = Block([column[rows] for column in block.columns], block.lines[rows])
-            yield NamedBlock(table, part, positions, mark)
+            yield NamedBlock(table, part, positions, marks)
+
+
+def _read_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
+    """Parse the next block on another core, while this one is converted."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, blocks, None)
+        while block := coming.result():
+            coming = pool.submit(next, blocks, None)
+            yield block
 
 
 def require_columns(table: TableFile, names: Sequence[str], remedy: str) -> None:
@@ -110,9 +121,4 @@ class HeldColumns:
             self.cells[key] = Cells.join(cells.pop(key))
         pa.default_memory_pool().release_unused()
         self.file_of_row = np.repeat(np.arange(len(tables)), np.diff([*self.file_starts, rows]))
-        self.places = _places(tables, self.file_of_row, np.concatenate(lines))
-
-
-def _places(tables: Sequence[TableFile], files: np.ndarray, lines: np.ndarray) -> Places:
-    # Samples keep their names, which must not keep the columns alive.
-    return Places(len(lines), lambda row: tables[files[row]].place(lines[row]))
+        self.places = Places([t.prefix for t in tables], np.concatenate(lines), self.file_starts)

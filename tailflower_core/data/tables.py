@@ -1,7 +1,7 @@
-"""Labelled tables for training, and unlabelled ones for prediction."""
+"""Labelled tables: their labels and sites, and which of their columns become features."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +14,21 @@ from tailflower_core.data.cells import distinct_texts
 from tailflower_core.data.column_roles import NotANumberError, Role, role_by_name
 from tailflower_core.data.degrees import to_distributions
 from tailflower_core.data.encoding import RowEncoder, fit_categories, fit_numbers
-from tailflower_core.data.header import TableFile
+from tailflower_core.data.folders import check_site_files
 from tailflower_core.data.names import key_of, listed, natural_order, quoted, tidy
-from tailflower_core.data.opened import Chunk, Groups, OwnData, check_size, mismatch, wrong_form
+from tailflower_core.data.opened import Groups, OwnData, check_size, mismatch, wrong_form
 from tailflower_core.data.scaling import CLIP
 from tailflower_core.data.schema import Column, Schema, Task
-from tailflower_core.data.table_columns import HeldColumns, named_blocks, require_columns
+from tailflower_core.data.table_columns import (
+    FIT_THE_SCHEMA,
+    HeldColumns,
+    require_columns,
+)
 from tailflower_core.data.table_files import open_table
 from tailflower_core.errors import InputError
 
+_TOTALS = {"total", "totals", "grand total", "sum", "mean", "summe", "gesamt"}
 _USUAL_LABELS = ("label", "class", "target")
-_FIT_THE_SCHEMA = "Rename or add the column; its cells may be empty."
-_CHUNK_VALUES = 4_000_000
 
 
 class TableData(OwnData):
@@ -43,6 +46,8 @@ class TableData(OwnData):
     ) -> None:
         """With a `schema`, only its columns are read."""
         super().__init__(path, task)
+        if path.is_dir():
+            check_site_files(path, files, self._notes)
         features = [column.name for column in schema.columns] if schema else []
         wanted = {key_of(name) for name in (*(labels or _USUAL_LABELS), *features)}
         self._tables = [open_table(file, wanted, self._notes) for file in files]
@@ -53,8 +58,9 @@ class TableData(OwnData):
         for table in self._tables:
             require_columns(table, labels, "Rename the column, or correct data.label.")
             require_columns(table, [site] if site else [], "Correct partition.by.")
-            require_columns(table, features, _FIT_THE_SCHEMA)
+            require_columns(table, features, FIT_THE_SCHEMA)
         self._labels = [self._header[key_of(name)] for name in labels]
+        self._drafted = False
         self._keep = set(map(key_of, keep))
         if unknown := [name for name in (*ignore, *keep) if key_of(name) not in self._header]:
             raise InputError(
@@ -78,11 +84,6 @@ class TableData(OwnData):
             self._notes.append(f"Column {quoted(site)} names the sites, and is not a feature.")
         elif path.is_dir():
             self.sites = Groups.merge([f.stem for f in files], self._held.file_of_row, self._notes)
-            if len(self.sites.names) < len(files):
-                raise InputError(
-                    f"{path}: two tables have the same name ({listed(f.name for f in files)}), so "
-                    "one may be a copy. Keep one file for each site."
-                )
 
     def _check_labels(self, labels: Sequence[str]) -> Sequence[str]:
         columns = f"Its columns are {listed(self._header.values(), 20)}."
@@ -152,7 +153,26 @@ class TableData(OwnData):
             )
         return Role.SITE if column_roles.follows_the_file(cells, starts) else role
 
+    def _check_classes(self) -> None:
+        if len(self.classes) > max(len(self) / 2, 50):
+            raise InputError(
+                f"{self.path}: column {quoted(self._labels[0])} has {len(self.classes):,} values "
+                f"in {len(self):,} rows, so they are not classes. Correct data.label."
+            )
+        last_rows = [start - 1 for start in (*self._held.file_starts[1:], len(self))]
+        for at, name in enumerate(self.classes):
+            if key_of(name) in _TOTALS:
+                rows = (self.labels == at).nonzero().ravel().tolist()
+                if set(rows) <= set(last_rows):
+                    raise InputError(
+                        f"{self.names[rows[0]]}: {quoted(name)} in the last row is a summary of "
+                        "the table, not a class. Remove the row."
+                    )
+
     def _fit(self, rows: NDArray[np.int64], classes: Sequence[str], scale: bool) -> dict[str, Any]:
+        if self.task == "classification":
+            self._check_classes()
+        self._drafted = True
         columns: list[Column] = []
         named: defaultdict[Role, list[str]] = defaultdict(list)
         # In the order of their names, so that the order in the file does not change the model.
@@ -188,12 +208,16 @@ class TableData(OwnData):
             "clip": CLIP if scale else None,
         }
 
+    def _unused(self, schema: Schema) -> list[str]:
+        used = {key_of(column.name) for column in schema.columns}
+        return [self._header[key] for key in self._candidates if key not in used]
+
     def _inputs(self, schema: Schema) -> Tensor:
         if not schema.columns:
             raise wrong_form(self.path, "a table", schema)
         features = [column.name for column in schema.columns]
         for table in self._tables:
-            require_columns(table, features, _FIT_THE_SCHEMA)
+            require_columns(table, features, FIT_THE_SCHEMA)
         if aside := [name for name in features if key_of(name) not in self._held.cells]:
             raise mismatch(
                 self.path,
@@ -204,36 +228,6 @@ class TableData(OwnData):
         encoder = RowEncoder(schema)
         inputs = encoder.encode(lambda name: self._held.cells[key_of(name)], self.names)
         self._notes += encoder.notes()
+        if not self._drafted and (unused := self._unused(schema)):
+            self._notes.append(f"Not in the schema, and so not used: {listed(unused, 20)}.")
         return inputs
-
-
-def stream_tables(
-    path: Path, files: Sequence[Path], schema: Schema, notes: list[str]
-) -> Iterator[Chunk]:
-    features = [column.name for column in schema.columns]
-    tables = [open_table(file, set(map(key_of, features)), notes) for file in files]
-    for table in tables:
-        require_columns(table, features, _FIT_THE_SCHEMA)
-    echoed = {key_of(name): name for table in tables[::-1] for name in _identifiers(table, schema)}
-    encoder = RowEncoder(schema)
-    for table in tables:
-        for block in named_blocks(table, notes, max(_CHUNK_VALUES // schema.input_shape[0], 1)):
-            rows = len(block.places)
-            identifiers = {"file": [table.path.name] * rows} if path.is_dir() else {}
-            for key, name in echoed.items():
-                has_it = key in block.positions
-                identifiers[name] = (
-                    block.text(key).fill_null("").to_pylist() if has_it else [""] * rows
-                )
-            yield Chunk(encoder.encode(block.cells, block.places), identifiers)
-    notes += encoder.notes()
-
-
-def _identifiers(table: TableFile, schema: Schema) -> list[str]:
-    known = set(map(key_of, schema.identifiers))
-    used = {key_of(name) for name in (*schema.label_columns, *(c.name for c in schema.columns))}
-    return [
-        name
-        for name in table.header
-        if key_of(name) in known or (role_by_name(name) and key_of(name) not in used)
-    ]

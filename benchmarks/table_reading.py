@@ -1,0 +1,102 @@
+"""Time and memory from a table on disk to tensors, and to a stream of inputs for prediction.
+
+python benchmarks/table_reading.py [--rows 100000 1000000] [--forms csv semicolons parquet]
+
+The table has 50 columns: an identifier, 43 numbers (one with gaps), 5 categories and a text label.
+Each measurement runs in a process of its own, and includes its imports. Unix only.
+"""
+
+import argparse
+import multiprocessing
+import resource
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+BLOCK_ROWS = 100_000
+FORMS = ("csv", "full-precision", "semicolons", "parquet")
+
+
+def write_table(path: Path, rows: int, form: str) -> None:
+    import numpy as np
+    import pyarrow as pa
+    from pyarrow import csv, parquet
+
+    generator = np.random.default_rng(0)
+    words = np.array(["north", "south", "east", "west", "inland", "coast"])
+
+    def block(start: int) -> pa.Table:
+        count = min(BLOCK_ROWS, rows - start)
+        numbers = generator.normal(50, 20, (43, count))
+        numbers = numbers if form == "full-precision" else numbers.round(4)
+        numbers[0, generator.random(count) < 0.05] = np.nan
+        return pa.table(
+            {"id": np.arange(start, start + count)}
+            | {f"x{at}": pa.array(column, from_pandas=True) for at, column in enumerate(numbers)}
+            | {name: generator.choice(words, count) for name in (*"abcde", "label")}
+        )
+
+    blocks = map(block, range(0, rows, BLOCK_ROWS))
+    if form == "parquet":
+        parquet.write_table(pa.concat_tables(blocks), path)
+        return
+    marks = bytes.maketrans(b",.", b";,") if form == "semicolons" else None
+    with path.open("wb") as file:
+        for number, table in enumerate(blocks):
+            buffer = pa.BufferOutputStream()
+            csv.write_csv(table, buffer, csv.WriteOptions(include_header=number == 0))
+            file.write(buffer.getvalue().to_pybytes().translate(marks))
+
+
+def prepare(path: Path) -> tuple[str, float, float]:
+    start = time.perf_counter()
+    from tailflower_core.data.own_data import open_data
+
+    data = open_data(path, task="classification", label="label")
+    schema = data.draft_schema()
+    data.encode(schema)
+    return schema.model_dump_json(), time.perf_counter() - start, peak_gigabytes()
+
+
+def stream(path: Path, schema: str) -> tuple[int, float, float]:
+    start = time.perf_counter()
+    from tailflower_core.data.own_data import stream_inputs
+    from tailflower_core.data.schema import Schema
+
+    chunks = stream_inputs(path, Schema.model_validate_json(schema))
+    return sum(len(c.inputs) for c in chunks), time.perf_counter() - start, peak_gigabytes()
+
+
+def peak_gigabytes() -> float:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
+    parser.add_argument("--forms", nargs="+", choices=FORMS, default=["csv"])
+    arguments = parser.parse_args()
+    print("| Form | Rows | File | Ready to train | Peak memory | Streamed | Peak memory |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as fresh:
+        for form in arguments.forms:
+            for rows in arguments.rows:
+                with tempfile.TemporaryDirectory() as folder:
+                    path = Path(folder, "table.parquet" if form == "parquet" else "table.csv")
+                    fresh.submit(write_table, path, rows, form).result()
+                    schema, ready, memory = fresh.submit(prepare, path).result()
+                    streamed, seconds, stream_memory = fresh.submit(stream, path, schema).result()
+                    print(
+                        f"| {form} | {rows:,} | {path.stat().st_size / 1e6:.0f} MB | {ready:.1f} s "
+                        f"| {memory:.2f} GB | {streamed / seconds:,.0f} rows/s "
+                        f"| {stream_memory:.2f} GB |",
+                        flush=True,
+                    )
+
+
+if __name__ == "__main__":
+    main()
