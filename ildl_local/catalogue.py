@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from ildl_local.estimator import LabelDistributionEstimator
 
 ESTIMATORS = {
+    "auto": ("auto", "Auto"),
     "rda": ("rda", "RDA"),
     "ofr-fl": ("ofr", "OFRFL"),
     "ofr-cb": ("ofr", "OFRCB"),

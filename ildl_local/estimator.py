@@ -15,8 +15,8 @@ from sklearn.utils import check_array, check_consistent_length, check_random_sta
 from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import ThreadpoolController
 
-from ildl_local.arrays import Floats
 from ildl_local.metrics import kl_by_row
+from tailflower_core.array_types import Floats
 from tailflower_core.errors import InputError, RunError
 
 Seed = int | np.random.RandomState | None
@@ -93,8 +93,9 @@ class LabelDistributionEstimator(BaseEstimator, ABC):  # type: ignore[misc]
     def _checked(self, X: ArrayLike, *, reset: bool) -> Floats:
         with _as_input_error():
             checked = validate_data(
-                self, X, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32]
-            )
+                self, X, reset=reset, ensure_min_samples=2 if reset else 1,
+                accept_sparse="csr", dtype=[np.float64, np.float32],
+            )  # fmt: skip
         return np.asarray(checked.toarray() if issparse(checked) else checked)
 
     def _scaled(self, features: Floats) -> Floats:

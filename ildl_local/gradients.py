@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from scipy.special import xlogy
 
-from ildl_local.arrays import Floats, Indices
 from ildl_local.losses import Loss
 from ildl_local.weights import Layers
+from tailflower_core.array_types import Floats, Indices
 
 
 class Targets(NamedTuple):

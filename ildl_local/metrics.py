@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ildl_local.arrays import Floats
+from tailflower_core.array_types import Floats
 from tailflower_core.errors import InputError
 
 FLOOR = 1e-14

@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ildl_local.arrays import Floats
 from ildl_local.estimator import LabelDistributionEstimator, Seed, generator
 from ildl_local.gradients import Targets, log_softmax
 from ildl_local.losses import LOSSES
 from ildl_local.weights import ClippedAdamW, Layer, Layers
+from tailflower_core.array_types import Floats
 
 FillGradient = Callable[[Layers, Layers, Floats, Targets], float]
 

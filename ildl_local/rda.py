@@ -7,11 +7,11 @@ import torch
 from numpy.typing import ArrayLike
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from ildl_local.arrays import Floats
 from ildl_local.estimator import Seed
 from ildl_local.gradients import Targets, rda_gradient, rda_shapes
 from ildl_local.neural import FillGradient, NeuralEstimator
 from ildl_local.weights import Layer, Layers
+from tailflower_core.array_types import Floats
 
 LAMBDA_GRID = (0.01, 0.05, 0.1, 0.2, 0.5)
 
@@ -63,6 +63,13 @@ class RDA(NeuralEstimator):
         features = self._prepared(X)
         feature_encoder, label_encoder, _, feature_mean, label_mean, *_ = self._layers().each
         return feature_mean(feature_encoder(features)), label_mean(label_encoder(np.asarray(y)))
+
+    def prediction_layers(self) -> tuple[Layer, Layer]:
+        """The two layers, with a ReLU between, that give logits from unscaled features."""
+        encoder, decoder = self._predictor(self._layers())
+        weight = np.zeros((self.n_features_in_, self.hidden))
+        weight[self.columns_] = encoder.weight / self.span_[:, None]
+        return Layer(weight, encoder.bias - self.low_ @ weight[self.columns_]), decoder
 
     def _shapes(self) -> list[tuple[int, int]]:
         return rda_shapes(len(self.columns_), self.n_labels_, self.hidden)

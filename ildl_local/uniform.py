@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ildl_local.arrays import Floats
 from ildl_local.estimator import LabelDistributionEstimator
+from tailflower_core.array_types import Floats
 
 
 class Uniform(LabelDistributionEstimator):

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.optim.adamw import adamw
 
-from ildl_local.arrays import Floats
+from tailflower_core.array_types import Floats
 
 
 class Layer(NamedTuple):

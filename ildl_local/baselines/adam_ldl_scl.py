@@ -6,10 +6,10 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import Ridge
 
-from ildl_local.arrays import Floats
-from ildl_local.baselines.maximum_entropy import cluster_rows, softmax, through_softmax
+from ildl_local.baselines.maximum_entropy import cluster_rows, through_softmax
 from ildl_local.estimator import LabelDistributionEstimator, Seed, generator
 from ildl_local.gradients import log_softmax
+from tailflower_core.array_types import Floats
 
 _SMALLEST_CODE = 1e-6
 
@@ -88,7 +88,7 @@ class AdamLDLSCL(LabelDistributionEstimator):
         self.coef_, self.intercept_ = coef + regression.coef_.T, regression.intercept_
 
     def _predict(self, features: Floats) -> Floats:
-        return softmax(features @ self.coef_ + self.intercept_)
+        return np.exp(log_softmax(features @ self.coef_ + self.intercept_))
 
 
 def row_terms(

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
 
-from ildl_local.arrays import Floats
 from ildl_local.baselines.maximum_entropy import MaximumEntropyModel, cluster_rows, descend
 from ildl_local.baselines.proximal import norm, shrink_spectrum
 from ildl_local.estimator import Seed, generator
+from tailflower_core.array_types import Floats
 
 
 class EDLLRL(MaximumEntropyModel):

@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from scipy.spatial.distance import cdist
 
-from ildl_local.arrays import Floats
 from ildl_local.baselines.maximum_entropy import MaximumEntropyModel, descend
 from ildl_local.baselines.proximal import norm, shrink_rows, shrink_spectrum
+from tailflower_core.array_types import Floats
 
 
 class LDLLCLR(MaximumEntropyModel):

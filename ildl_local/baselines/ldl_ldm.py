@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
 
-from ildl_local.arrays import Floats, Indices
 from ildl_local.baselines.maximum_entropy import MaximumEntropyModel, cluster_rows, descend
 from ildl_local.estimator import Seed, generator
+from tailflower_core.array_types import Floats, Indices
 
 
 class LDLLDM(MaximumEntropyModel):

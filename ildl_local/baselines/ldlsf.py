@@ -3,9 +3,9 @@
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
-from ildl_local.arrays import Floats
 from ildl_local.baselines.proximal import norm, shrink_entries, shrink_rows
 from ildl_local.estimator import LabelDistributionEstimator
+from tailflower_core.array_types import Floats
 
 
 class LDLSF(LabelDistributionEstimator):

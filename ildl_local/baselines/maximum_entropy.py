@@ -6,9 +6,9 @@ import numpy as np
 from scipy.optimize import minimize
 from sklearn.cluster import KMeans
 
-from ildl_local.arrays import Floats, Indices
 from ildl_local.estimator import LabelDistributionEstimator
 from ildl_local.gradients import log_softmax
+from tailflower_core.array_types import Floats, Indices
 
 Penalty = Callable[[Floats], tuple[float, Floats]]
 """From the predicted distributions to a value, and its gradient with respect to them."""
@@ -18,11 +18,7 @@ class MaximumEntropyModel(LabelDistributionEstimator):
     coef_: Floats
 
     def _predict(self, features: Floats) -> Floats:
-        return softmax(features @ self.coef_)
-
-
-def softmax(logits: Floats) -> Floats:
-    return np.exp(log_softmax(logits))
+        return np.exp(log_softmax(features @ self.coef_))
 
 
 def objective(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ildl_local.arrays import Floats
+from tailflower_core.array_types import Floats
 
 
 def shrink_entries(matrix: Floats, threshold: float) -> Floats:

@@ -3,8 +3,8 @@
 import numpy as np
 from pydantic import PositiveInt
 
-from ildl_local.arrays import Floats
 from ildl_local.baselines.maximum_entropy import MaximumEntropyModel, descend
+from tailflower_core.array_types import Floats
 
 
 class SABFGS(MaximumEntropyModel):

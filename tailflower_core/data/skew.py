@@ -1,13 +1,10 @@
 """Measuring the imbalance of label distributions, and thinning rows to reach a given one."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from tailflower_core.array_types import Floats, Indices, Mask
 from tailflower_core.errors import InputError
-
-Floats = NDArray[np.floating]
-Indices = NDArray[np.intp]
-Mask = NDArray[np.bool_]
 
 HEAD_RATIO = 10.0
 FEWEST_ROWS = 10

@@ -1,4 +1,4 @@
-"""The array types that the package's signatures use."""
+"""Short names for the NumPy arrays in signatures."""
 
 from typing import Any
 
