@@ -12,14 +12,16 @@ import zipfile
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from flwr.app import Message, RecordDict
-from flwr.common.constant import HEARTBEAT_DEFAULT_INTERVAL, NOOP_ACCOUNT_NAME, NOOP_FLWR_AID
+from flwr.app import Error, Message, RecordDict
+from flwr.common.constant import (
+    HEARTBEAT_DEFAULT_INTERVAL,
+    NOOP_ACCOUNT_NAME,
+    NOOP_FLWR_AID,
+    ErrorCode,
+)
 from flwr.proto.node_pb2 import NodeInfo
 from flwr.server.superlink.linkstate.in_memory_linkstate import InMemoryLinkState
-from flwr.server.superlink.linkstate.utils import (
-    create_message_error_unavailable_ins_message,
-    create_message_error_unavailable_res_message,
-)
+from flwr.server.superlink.linkstate.utils import create_message_error_unavailable_ins_message
 from flwr.supercore.constant import NOOP_FEDERATION_ID, NodeStatus, TaskType
 from flwr.supercore.fab import Fab
 from flwr.supercore.inflatable.inflatable_object import (
@@ -94,22 +96,22 @@ class ResidentLinkState(InMemoryLinkState):
         with self.lock:
             request = self.message_ins_store.get(message_id)
             if request is None:
-                return create_message_error_unavailable_ins_message(message_id, self.run_id)
-            about, reply = request.metadata, self._whole_reply(message_id)
-            if reply is None:
-                last_chance = self.nodes[about.dst_node_id].online_until + GRACE_SECONDS
-                if time.time() < min(last_chance, about.created_at + about.ttl):
-                    return None
-            try:
-                if reply is None:
-                    return create_message_error_unavailable_res_message(about, "node_unavail")
-                return assemble(self._store, reply)
-            except OSError:
-                raise
-            except Exception:  # Whatever a node sends, it costs that node's reply and no more.
-                return create_message_error_unavailable_res_message(about, "msg_unavail")
-            finally:
-                self._close(about.dst_node_id)
+                return self._no_reply(message_id, "it was revoked, or its request has expired")
+            about = request.metadata
+            if reply := self._whole_reply(message_id):
+                try:
+                    return assemble(self._store, reply)
+                except OSError:
+                    raise
+                except Exception:  # Whatever a node sends, it costs that node's reply and no more.
+                    return self._no_reply(message_id, "its reply is malformed")
+                finally:
+                    self._close(about.dst_node_id)
+            last_chance = self.nodes[about.dst_node_id].online_until + GRACE_SECONDS
+            if time.time() < min(last_chance, about.created_at + about.ttl):
+                return None
+            self._close(about.dst_node_id)
+            return self._no_reply(message_id, "it went away before it replied")
 
     def on_idle(self, node_id: int) -> None:
         """A node asks for work only when it has none, so a request that it still owes was lost."""
@@ -123,6 +125,22 @@ class ResidentLinkState(InMemoryLinkState):
     def has_work(self, node_id: int) -> bool:
         request = self._open.get(node_id)
         return request is not None and not request.metadata.delivered_at
+
+    def delete_messages(self, message_ins_ids: set[str]) -> None:
+        """Flower calls this for expired requests too, and would leave their content behind."""
+        with self.lock:
+            for message_id in message_ins_ids:
+                if request := self.message_ins_store.pop(message_id, None):
+                    self._drop_reply(message_id)
+                    self._store.release(message_id)
+                    del self._open[request.metadata.dst_node_id]
+
+    def store_object(
+        self, run_id: int, session_id: str, object_id: str, object_content: bytes
+    ) -> bool:
+        """A part that is no longer needed is no failure: an equal one may have come first."""
+        stored = super().store_object(run_id, session_id, object_id, object_content)
+        return stored or not self._store.is_awaited(object_id)
 
     def _start_run(self) -> int:
         bundle = io.BytesIO()
@@ -159,6 +177,10 @@ class ResidentLinkState(InMemoryLinkState):
             self._open[node_id] = envelope
         self.wake(node_id)
 
+    def _no_reply(self, message_id: str, reason: str) -> Message:
+        about = create_message_error_unavailable_ins_message(message_id, self.run_id).metadata
+        return Message(error=Error(ErrorCode.NODE_UNAVAILABLE, reason), metadata=about)
+
     def _whole_reply(self, message_id: str) -> Message | None:
         reply_id = self.message_ins_id_to_message_res_id.get(message_id)
         if reply_id is None or not self._store.is_complete(reply_id):
@@ -175,12 +197,3 @@ class ResidentLinkState(InMemoryLinkState):
     def _close(self, node_id: int) -> None:
         if request := self._open.get(node_id):
             self.delete_messages({request.metadata.message_id})
-
-    def delete_messages(self, message_ins_ids: set[str]) -> None:
-        """Flower calls this for expired requests too, and would leave their content behind."""
-        with self.lock:
-            for message_id in message_ins_ids:
-                if request := self.message_ins_store.pop(message_id, None):
-                    self._drop_reply(message_id)
-                    self._store.release(message_id)
-                    del self._open[request.metadata.dst_node_id]

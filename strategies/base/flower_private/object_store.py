@@ -57,6 +57,10 @@ class SpooledStore(InMemoryObjectStore):
             self.store[message_id].ref_count -= 1
             self.delete(message_id)
 
+    def is_awaited(self, object_id: str) -> bool:
+        with self.lock_store:
+            return object_id in self.store and not self.store[object_id].is_available
+
     def is_complete(self, message_id: str) -> bool:
         with self.lock_store:
             try:

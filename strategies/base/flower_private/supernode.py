@@ -30,11 +30,11 @@ class Resident(Protocol):
     dismissed: bool
     """Set this to end the SuperNode once the current reply has been sent."""
 
-    def on_connected(self, node_id: int) -> None: ...
+    def on_connected(self) -> None: ...
 
     def answer(self, message: Message) -> Message: ...
 
-    def on_failure(self, error: Exception) -> None: ...
+    def on_failure(self, error: Exception, reply: Message) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class _ResidentNodeState(InMemoryNodeState):
 
     def set_node_id(self, node_id: int | None) -> None:
         super().set_node_id(node_id)
-        self._resident.on_connected(self.get_node_id())
+        self._resident.on_connected()
 
     def store_fab(self, fab: Fab) -> str:
         return fab.hash_str
@@ -123,6 +123,7 @@ class _ResidentNodeState(InMemoryNodeState):
             return self._resident.answer(message)
         except Exception as error:
             # An exception's text can quote data, so it stays at the site.
-            self._resident.on_failure(error)
             failure = Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, "See the site's log.")
-            return Message(failure, reply_to=envelope)
+            reply = Message(failure, reply_to=envelope)
+            self._resident.on_failure(error, reply)
+            return reply

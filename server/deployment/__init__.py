@@ -1,0 +1,1 @@
+"""A deployed server: the SuperLink behind its gateway, and the ServerApp beside it."""

@@ -1,0 +1,1 @@
+"""Setting up a real federation, watching it, and running a whole one on loopback."""
