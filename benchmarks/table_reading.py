@@ -3,7 +3,8 @@
 python benchmarks/table_reading.py [--rows 100000 1000000] [--forms csv semicolons parquet]
 
 The table has 50 columns: an identifier, 43 numbers (one with gaps), 5 categories and a text label.
-Each measurement runs in a process of its own, and includes its imports. Unix only.
+Each measurement runs in a process of its own. Memory includes torch; time excludes importing it.
+Unix only.
 """
 
 import argparse
@@ -51,9 +52,9 @@ def write_table(path: Path, rows: int, form: str) -> None:
 
 
 def prepare(path: Path) -> tuple[str, float, float]:
-    start = time.perf_counter()
     from tailflower_core.data.own_data import open_data
 
+    start = time.perf_counter()
     data = open_data(path, task="classification", label="label")
     schema = data.draft_schema()
     data.encode(schema)
@@ -61,10 +62,10 @@ def prepare(path: Path) -> tuple[str, float, float]:
 
 
 def stream(path: Path, schema: str) -> tuple[int, float, float]:
-    start = time.perf_counter()
     from tailflower_core.data.own_data import stream_inputs
     from tailflower_core.data.schema import Schema
 
+    start = time.perf_counter()
     chunks = stream_inputs(path, Schema.model_validate_json(schema))
     return sum(len(c.inputs) for c in chunks), time.perf_counter() - start, peak_gigabytes()
 

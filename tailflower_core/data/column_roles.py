@@ -13,7 +13,8 @@ from tailflower_core.data.names import key_of, quoted
 _FEW = 20
 """No more different values than this are categories, whatever they look like."""
 _IDENTIFIER = re.compile(
-    r"(.* )?(id|uuid|guid|identifier|mrn|ssn|nr|nhs number)|id .*|unnamed \d+|index( level \d+)?|idx"
+    r"(.* )?(id|uuid|guid|identifier|mrn|ssn|nr|nhs number)|id .*"
+    r"|unnamed \d+|index( level \d+)?|idx"
     r"|(first |last |full |sur|file ?|user ?|patient )?name|e ?mail"
     r"|pid|patient|subject|participant"
     r"|(patient|subject|participant|record|case|sample|customer|user|row|serial|account)"

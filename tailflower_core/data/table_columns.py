@@ -60,8 +60,10 @@ def named_blocks(
     positions = table.positions()
     marks = table.marks
     for block in _read_ahead(table.blocks):
-        if marks is None and "," in (marks := decimal_marks(block.columns)):
-            notes.append(f"{table.path}: numbers were read with decimal commas.")
+        if marks is None:
+            marks = decimal_marks(block.columns)
+            if "," in marks:
+                notes.append(f"{table.path}: numbers were read with decimal commas.")
         for start in range(0, len(block.lines), most_rows):
             rows = slice(start, start + most_rows)
             part = Block([column[rows] for column in block.columns], block.lines[rows])
