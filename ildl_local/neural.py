@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 
 import numpy as np
+from scipy.special import xlogy
 
 from ildl_local.estimator import LabelDistributionEstimator, Seed, generator
 from ildl_local.gradients import Targets, log_softmax
@@ -18,6 +19,7 @@ class NeuralEstimator(LabelDistributionEstimator):
     """Holds out `validation_rows`, and keeps the epoch with the lowest KL divergence on them.
 
     It holds out a fifth of the rows at most. With none held out, the last epoch is kept.
+    After `fit`, `best_epoch_` and `validation_kl_` tell of the epoch kept.
     """
 
     loss: str
@@ -52,6 +54,7 @@ class NeuralEstimator(LabelDistributionEstimator):
         optimiser = ClippedAdamW(layers, gradient, self.lr, self.weight_decay)
         fill = self._gradient(random)
         self.weights_, self.best_epoch_, lowest = layers.flat, self.epochs, np.inf
+        entropy = -xlogy(degrees[:held], degrees[:held]).sum()
         for epoch in range(1, self.epochs + 1):
             order = random.permutation(len(inputs))
             for start in range(0, len(order), self.batch_size):
@@ -59,10 +62,11 @@ class NeuralEstimator(LabelDistributionEstimator):
                 fill(layers, gradient, inputs.take(rows, 0), targets.take(rows))
                 optimiser.step()
             if held:
-                # Cross-entropy, which differs from KL divergence by a constant.
-                error = -np.vdot(degrees[:held], self._log_predict(layers, features[:held]))
+                log_p = self._log_predict(layers, features[:held])
+                error = float(-np.vdot(degrees[:held], log_p) - entropy) / held
                 if error < lowest:
                     self.weights_, self.best_epoch_, lowest = layers.flat.copy(), epoch, error
+        self.validation_kl_ = lowest if lowest < np.inf else None
 
     def _predict(self, features: Floats) -> Floats:
         return np.exp(self._log_predict(self._layers(), features))

@@ -13,8 +13,6 @@ from ildl_local.neural import FillGradient, NeuralEstimator
 from ildl_local.weights import Layer, Layers
 from tailflower_core.array_types import Floats
 
-LAMBDA_GRID = (0.01, 0.05, 0.1, 0.2, 0.5)
-
 
 class RDA(NeuralEstimator):
     """Zhao et al., "Imbalanced Label Distribution Learning" (AAAI 2023), with the defaults of the

@@ -63,4 +63,4 @@ def _sample(mean: Tensor, log_var: Tensor) -> Tensor:
 
 def _cosines(rows: Tensor) -> Tensor:
     unit = normalize(rows, dim=-1)
-    return unit @ unit.mT
+    return torch.matmul(unit, unit.mT)

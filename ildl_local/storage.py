@@ -47,7 +47,8 @@ def load_estimator(path: str | PathLike[str]) -> LabelDistributionEstimator:
     fitted = stored["fitted"] | {name: tensor.numpy() for name, tensor in tensors.items()}
     if "feature_names_in_" in fitted:
         fitted["feature_names_in_"] = np.array(fitted["feature_names_in_"], object)
-    vars(estimator).update(fitted, facts_=stored["facts"])
+    for name, value in (fitted | {"facts_": stored["facts"]}).items():
+        setattr(estimator, name, value)
     return estimator
 
 

@@ -52,18 +52,13 @@ def _infer(degrees: Floats) -> Population:
     strays = _ramp(_stray_gap(degrees), 0.55, 0.7)
     strength = one_sided * max(strays, _ramp(factor, 6, 10))
     if strength == 0:
-        return Population(
-            mean,
-            "assumed to be like the training rows, which show no mark of selection (imbalance "
-            f"factor {factor:.3g}).",
-        )
+        return Population(mean, "assumed to be like the training rows: they do not look selected.")
     broad = 1 / labels + strays * _background(degrees[strongest])
     blend = mean ** (1 - strength) * broad**strength
     return Population(
         blend / blend.sum(),
         f"assumed to be {'nearly' if strength > 0.8 else 'more'} balanced, since the training rows "
-        "look selected: one label is above its even share in almost all of them (imbalance "
-        f"factor {factor:.3g}).",
+        "look selected: one label is above its even share in almost all of them.",
     )
 
 

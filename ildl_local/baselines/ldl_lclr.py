@@ -44,7 +44,8 @@ class LDLLCLR(MaximumEntropyModel):
         (rows, columns), rho, identity = features.shape, self.rho, np.eye(self.n_labels_)
         distances = np.triu(cdist(degrees.T, degrees.T, "sqeuclidean"))
         self.coef_ = np.eye(columns, self.n_labels_)
-        correlations = low_rank = identity
+        low_rank: Floats = identity
+        correlations = low_rank
         residual, fit_multiplier = np.zeros((2, *degrees.shape))
         rank_multiplier = np.zeros_like(identity)
         for _ in range(self.max_iter):

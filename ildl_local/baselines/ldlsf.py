@@ -43,7 +43,8 @@ class LDLSF(LabelDistributionEstimator):
         label_values, label_basis = np.linalg.eigh(coupling)
         change = 1 / (np.outer(singular**2, label_values) + rho) - 1 / rho
 
-        specific = shared = np.eye(columns, labels) / 2
+        shared: Floats = np.eye(columns, labels) / 2
+        specific = shared
         split_multiplier, sum_multiplier = np.zeros((columns, labels)), np.zeros((rows, 1))
         for _ in range(self.max_iter):
             right = features.T @ (degrees + rho - sum_multiplier)

@@ -7,7 +7,8 @@ from tailflower_core.array_types import Floats
 
 def shrink_entries(matrix: Floats, threshold: float) -> Floats:
     """For the sum of absolute values."""
-    return matrix - matrix.clip(-threshold, threshold)
+    shrunk: Floats = matrix - matrix.clip(-threshold, threshold)
+    return shrunk
 
 
 def shrink_rows(matrix: Floats, threshold: float) -> Floats:

@@ -1,0 +1,1 @@
+"""What `tailflower ldl train` and `tailflower ldl benchmark` do."""
