@@ -1,0 +1,84 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import settings
+
+from strategies.base.registry import BUILT_IN, find_method
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+CLASSIFIERS = [name for name in BUILT_IN if find_method(name).task == "classification"]
+
+
+@pytest.fixture(params=CLASSIFIERS)
+def strategy(request):
+    """Each classification strategy's config section, with a short personalisation."""
+    quick = {"personal_cycles": 1} if request.param == "fedetf" else {}
+    return {"name": request.param, **quick}
+
+
+@pytest.fixture(scope="session")
+def shared_folder():
+    """The folder with the label-distribution data sets and the authors' reference values."""
+    if not (folder := os.environ.get("TAILFLOWER_REFERENCE_DIR")):
+        pytest.skip("TAILFLOWER_REFERENCE_DIR is not set")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def executable():
+    return str(Path(sys.executable).with_name("tailflower"))
+
+
+@pytest.fixture
+def command(executable, tmp_path):
+    """Runs the installed command in the test's folder, and checks its exit status."""
+
+    def run(*arguments, status=0):
+        done = subprocess.run(
+            [executable, *map(str, arguments)], cwd=tmp_path, capture_output=True, text=True
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def images():
+    """Makes (inputs, labels): noisy 8x8 images in which each class has a pattern of its own."""
+
+    def make(labels, seed=0, side=8):
+        labels = np.asarray(labels, np.int64)
+        patterns = np.random.default_rng(0).integers(0, 200, (100, 1, side, side))
+        noise = np.random.default_rng(seed).integers(0, 56, (len(labels), 1, side, side))
+        return (patterns[labels] + noise).astype(np.uint8), labels
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def assert_same_bits():
+    def check(first, second):
+        assert first.keys() == second.keys()
+        assert [name for name in first if not torch.equal(first[name], second[name])] == []
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def stored_models():
+    """The bytes of a run's global model and of its clients' personal ones."""
+
+    def read(run):
+        paths = [run / "model.safetensors", *run.glob("clients/*/personal.safetensors")]
+        return {str(path.relative_to(run)): path.read_bytes() for path in paths}
+
+    return read

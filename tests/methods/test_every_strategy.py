@@ -1,0 +1,112 @@
+"""What must hold for every classification strategy."""
+
+import pytest
+import torch
+from flwr.app import ArrayRecord
+from safetensors.torch import load_file
+
+from strategies.base import wire
+from strategies.base.averaging import WeightedMean
+
+
+def assert_all_finite(run):
+    files = [run.folder / "model.safetensors", *run.folder.glob("clients/*/personal.safetensors")]
+    for file in files:
+        assert all(tensor.isfinite().all() for tensor in load_file(file).values()), file
+    assert [played.left_out for played in run.rounds] == [{}] * len(run.rounds)
+
+
+@pytest.fixture
+def awkward(federation, images):
+    def make(classes, **settings):
+        sites = {f"{n} samples": images([i % classes for i in range(n)], n) for n in (0, 1, 3, 33)}
+        sites["one class"] = images([classes - 1] * 20)
+        settings |= {"train": {"batch_size": 32}, "relabel": {"round": 2, "quantile": 0.2}}
+        return federation(rounds=2, sites=sites, test=images(range(classes)), **settings).run()
+
+    return make
+
+
+@pytest.mark.parametrize("model", ["linear", "cnn", "resnet8"])
+@pytest.mark.parametrize("classes", [2, 7, 100])
+def test_tiny_empty_and_one_class_clients_train_to_finite_weights(
+    awkward, strategy, classes, model
+):
+    run = awkward(classes, strategy=strategy, model={"name": model})
+    assert_all_finite(run)
+    assert run.round(2).sampled == ["1 samples", "3 samples", "33 samples", "one class"]
+
+
+@pytest.mark.parametrize(
+    ("model", "strategy"),
+    [("resnet18", "fedavg"), ("mlp", {"name": "fedetf-dr", "norm": "batch"})],
+)
+def test_batch_norm_over_a_single_value_trains(awkward, model, strategy):
+    assert_all_finite(awkward(7, strategy=strategy, model={"name": model}))
+
+
+@pytest.mark.parametrize("model", ["linear", "cnn"])
+def test_it_learns_rare_classes_before_and_after_relabeling(federation, images, strategy, model):
+    sites = {"a": images([0] * 90 + [1] * 30), "b": images([0] * 40 + [1] * 20 + [2] * 12, 1)}
+    run = federation(
+        rounds=12,
+        strategy=strategy,
+        model={"name": model},
+        sites=sites,
+        test=images([0, 1, 2] * 20, 2),
+        train={"batch_size": 8},
+        relabel={"round": 11},
+    ).run()
+    assert run.result.summary["before_relabel"]["balanced_accuracy"] > 0.9
+    assert run.result.test["balanced_accuracy"] > 0.9
+
+
+def test_the_model_is_the_weighted_mean_with_dtypes_kept(federation, strategy):
+    played = federation(strategy=strategy, model={"name": "cnn"}).step()
+    some_update = played.updates["site-1"]
+    assert any(name.endswith("running_var") for name in some_update)
+    for name, sent in some_update.items():
+        mean = sum(played.weights[site] * u[name].double() for site, u in played.updates.items())
+        expected = mean if sent.is_floating_point() else mean.round()
+        torch.testing.assert_close(played.model[name], expected.to(sent.dtype))
+    assert played.model["backbone.1.num_batches_tracked"].dtype == torch.int64
+
+
+def test_averaging_rounds_counters_and_keeps_half_precision_exact():
+    mean = WeightedMean()
+    mean.add({"steps": torch.tensor([1]), "half": torch.tensor([60_000.0]).half()}, 100)
+    mean.add({"steps": torch.tensor([2]), "half": torch.tensor([60_000.0]).half()}, 300)
+    result = mean.result()
+    assert (result["steps"].item(), result["steps"].dtype) == (2, torch.int64)
+    assert (result["half"].item(), result["half"].dtype) == (60_000, torch.float16)
+
+
+def test_a_site_sends_only_weights_its_sample_count_and_scalars(federation, strategy):
+    run = federation(strategy=strategy, model={"name": "cnn"}, relabel={"round": 2}).run()
+    replies = [seen.contents for seen in run.messages if seen.is_reply]
+    assert {name for reply in replies for name in reply["arrays"]} == {
+        "weights/shared.float32",
+        "weights/buffer.float32",
+        "weights/buffer.int64",
+    }
+    scores = {
+        f"scores/{m}.{s}" for m in ("global", "personal") for s in ("accuracy", "balanced_accuracy")
+    }
+    values = [item for reply in replies for item in reply["values"].items()]
+    assert {name for name, _ in values} <= {
+        "metrics/round",
+        "metrics/samples",
+        "metrics/loss",
+        *scores,
+    }
+    assert all(isinstance(value, int | float) for _, value in values)
+
+
+def test_flowers_own_loop_can_drive_it(federation, strategy):
+    ours, theirs = (federation(rounds=2, strategy=strategy) for _ in range(2))
+    loop = theirs._local.loop
+    initial = wire.pack(loop.model.weights(("shared", "buffer", "fixed")))
+    result = loop.method.start(theirs._local.grid, initial, num_rounds=2)
+    assert isinstance(result.arrays, ArrayRecord)
+    torch.testing.assert_close(loop.model.named(wire.unpack(result.arrays)), ours.run().model)
+    assert list(result.evaluate_metrics_clientapp) == [2]
