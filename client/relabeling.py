@@ -57,7 +57,7 @@ def _decide(
     index = (labels != samples.targets).nonzero().flatten()
     return {
         "index": index,
-        "row": samples.rows[index],
+        "row": samples.source_rows[index],
         "original": samples.targets[index],
         "new": labels[index],
         "probability": torch.from_numpy(chances)[index, labels[index]],

@@ -1,9 +1,9 @@
 """A site: its data, its folder, and its three answers to a server."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
@@ -11,16 +11,19 @@ from client import state
 from client.relabeling import current_labels
 from client.workbench import RefusalError, Setup, Workbench
 from strategies.base.local import SiteFacts
+from strategies.base.method import Method
 from strategies.base.trained import TrainedModel, restore, scalars, score
+from strategies.base.wire import Scores
 from tailflower_core.data.federation import SiteData
 from tailflower_core.data.samples import Samples
 from tailflower_core.data.schema import Schema
 from tailflower_core.engine.flat import AVERAGED, PERSONAL, Weights
+from tailflower_core.files import write_json
 from tailflower_core.plan import Plan
 from tailflower_core.randomness import seeded, torch_generator
+from tailflower_core.tensor_files import FORMAT_VERSION
 
-GLOBAL_MODEL, PERSONAL_MODEL = "model.safetensors", "personal.safetensors"
-Scores = dict[str, float]
+GLOBAL_MODEL, PERSONAL_MODEL, SCORES = "model.safetensors", "personal.safetensors", "scores.json"
 
 
 class Trained(NamedTuple):
@@ -55,8 +58,8 @@ class Site:
         self._entered: tuple[Plan, SiteData] | None = None
 
     def join(self, setup: Setup) -> dict[str, int | list[int]]:
-        plan = setup.method.plan
-        train = self._data(plan).train
+        method, plan = setup.method, setup.method.plan
+        train = self._data(method).train
         facts: dict[str, int | list[int]] = {"samples": len(train)}
         if self._shares_class_counts and plan.data.task == "classification":
             facts["class_counts"] = train.class_counts(plan.classes).tolist()
@@ -74,12 +77,15 @@ class Site:
         """Train from the global weights. `scored` first scores them on the held-out data."""
         method, model, _ = setup
         plan, folder = method.plan, self._folders(method.plan.experiment)
-        data = self._data(plan)
+        data = self._data(method)
         personal = state.History(folder, "personal")
         personal.forget_from(round_)
         self._load(setup, weights, personal, round_)
-        received = TrainedModel.at(method, model, round_ - 1)
-        scores = _scores("global", received.infer, data.held_out) if scored else {}
+        scores = {}
+        if scored and len(data.held_out):
+            logits = TrainedModel.at(method, model, round_ - 1).infer(data.held_out)
+            if logits.isfinite().all():
+                scores = _shareable({"global": score(logits, data.held_out.targets)})
 
         with seeded(plan.seed, round_, self.name, "noise"):
             samples = current_labels(model.module, data.train, plan, round_, self.name, folder)
@@ -95,27 +101,46 @@ class Site:
 
     def close(self, setup: Setup, round_: int, weights: Weights) -> Scores:
         """Keep the final model, make the personal one, and score both on the held-out data."""
+        method, plan = setup.method, setup.method.plan
+        folder, (train, held_out) = self._folders(plan.experiment), self._data(method)
+        scores = {}
+        for name, logits in self._final_models(setup, round_, weights):
+            if len(held_out):
+                scores[name] = score(logits(held_out), held_out.targets)
+        facts = {
+            "version": FORMAT_VERSION,
+            "round": round_,
+            "task": plan.data.task,
+            "classes": plan.data.classes,
+            "class_counts": train.class_counts(plan.classes).tolist(),
+        }
+        write_json(folder / SCORES, facts | scores)
+        return _shareable(scores)
+
+    def _final_models(
+        self, setup: Setup, round_: int, weights: Weights
+    ) -> Iterator[tuple[str, Callable[[Samples], Tensor]]]:
+        """Stores each and yields what gives its logits. The second is made out of the first."""
         method, model, _ = setup
         plan, folder = method.plan, self._folders(method.plan.experiment)
-        train, held_out = self._data(plan)
         # With the original labels: a personal model is for the site's own distribution.
-        facts = self._facts(plan, round_, train, "personal")
+        facts = self._facts(plan, round_, self._data(method).train, "personal")
         if not method.rounds:
-            if not len(train):
-                return {}
-            return _scores("personal", method.fit_alone(facts, folder / GLOBAL_MODEL), held_out)
+            if len(facts.samples):
+                yield "personal", method.fit_alone(facts, folder / GLOBAL_MODEL)
+            return
 
         self._load(setup, weights, state.History(folder, "personal"), round_)
         final = TrainedModel.at(method, model, round_)
         if self._keeps_global_model:
             final.save(folder / GLOBAL_MODEL)
-        scores = _scores("global", final.infer, held_out)
+        yield "global", final.infer
         with seeded(plan.seed, round_, self.name, "personal noise"):
-            if len(train) and method.personalise(model, facts):
-                personal = replace(final, head="personal")
-                personal.save(folder / PERSONAL_MODEL)
-                scores |= _scores("personal", personal.infer, held_out)
-        return scores
+            has_own = len(facts.samples) and method.personalise(model, facts)
+        if has_own:
+            personal = replace(final, head="personal")
+            personal.save(folder / PERSONAL_MODEL)
+            yield "personal", personal.infer
 
     def _facts(self, plan: Plan, round_: int, samples: Samples, use: str = "train") -> SiteFacts:
         return SiteFacts(plan, round_, samples, torch_generator(plan.seed, round_, self.name, use))
@@ -132,24 +157,30 @@ class Site:
         if (last := personal.newest(round_)) is not None:
             restore(model, personal.load(last), PERSONAL, personal.path(last))
 
-    def _data(self, plan: Plan) -> SiteData:
+    def _data(self, method: Method) -> SiteData:
+        plan = method.plan
         if self._entered is None or self._entered[0] is not plan:
             data, folder = self._read(plan.data), self._folders(plan.experiment)
             fingerprint, stored = data.train.fingerprint(), state.stored_fingerprint(folder)
             if stored is None:
-                parent = plan.parent and (self._folders(plan.parent.experiment), plan.parent.round)
-                state.enter(folder, fingerprint, parent)
+                parent = plan.parent
+                earlier = (self._folders(parent.experiment), parent.round) if parent else None
+                state.enter(folder, fingerprint, earlier)
             elif stored != fingerprint:
                 raise RefusalError(
                     "its data has changed since it joined this run. Put the earlier data back, "
                     "or start a new run."
                 )
-            self._entered = plan, data
+            parts = (method.features.of(samples, self.home / "features") for samples in data)
+            self._entered = plan, SiteData(*parts)
         return self._entered[1]
 
 
-def _scores(model: str, logits: Callable[[Samples], Tensor], held_out: Samples) -> Scores:
-    if not len(held_out):
-        return {}
-    scores = scalars(score(logits(held_out), held_out.targets))
-    return {f"{model}.{name}": value for name, value in scores.items() if value is not None}
+def _shareable(scores: dict[str, dict[str, Any]]) -> Scores:
+    """Of each model's scores, the scalars. Those of single classes stay at the site."""
+    return {
+        f"{model}.{name}": value
+        for model, its in scores.items()
+        for name, value in scalars(its).items()
+        if value is not None
+    }

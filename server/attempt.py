@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from flwr.app import Message, RecordDict
+from flwr.app import Message
 from torch import Tensor
 
 from server.exchange import Exchange
@@ -25,7 +25,7 @@ class Attempt:
         self._exchange = exchange
         self.accepted: list[Member] = []
         self.left_out: dict[str, str] = {}
-        self.scores: list[Message] = []
+        self.scores: list[wire.Scores] = []
         self._bytes_down = 0
         self._bytes_up: dict[str, int] = {}
 
@@ -43,8 +43,7 @@ class Attempt:
                 self.left_out[member.name] = str(problem)
                 continue
             self.accepted.append(member)
-            if scores := reply.content.get(wire.SCORES):
-                self.scores.append(Message(RecordDict({wire.SCORES: scores}), reply_to=reply))
+            self.scores.append(wire.scores_in(reply))
             yield reply
         if len(self.accepted) < self.quorum:
             raise BelowQuorumError

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import time
+from functools import cached_property
 from typing import Any
 
 from flwr.app import ArrayRecord, ConfigRecord
@@ -10,21 +11,26 @@ from flwr.serverapp import Grid
 
 from server.attempt import Attempt, BelowQuorumError
 from server.clock import Clock
+from server.closing import Closing
 from server.exchange import Exchange
 from server.observer import Observer
-from server.replies import MAX_LOSS, failure, scores_problem
+from server.replies import MAX_LOSS
 from server.roster import Names, Roster
 from server.run_folder import METRICS, MODEL, SUMMARY, TRACE, RunFolder
 from server.summary import by_model, summarise
 from strategies.base import wire
+from strategies.base.averaging import mean_scores
 from strategies.base.cohort import Member, cohort_size, draw_cohort
 from strategies.base.registry import build_method
 from strategies.base.trained import Groups, TrainedModel, score
+from tailflower_core.data.samples import Samples
 from tailflower_core.engine.cores import available_cores, torch_threads
 from tailflower_core.engine.flat import AVERAGED, GLOBAL
 from tailflower_core.errors import InputError, RunError
 from tailflower_core.files import append_line, write_json
+from tailflower_core.models.pretrained import load_pretrained
 from tailflower_core.randomness import seeded
+from tailflower_core.tensor_files import read_header
 from tailflower_core.text import listing
 
 _LOWER_THE_RATE = "Start a new run with a lower train.lr."
@@ -51,6 +57,7 @@ class RoundLoop:
         self._failed_attempts = folder.rewind(self.done)
         self._scores: dict[str, Any] | None = None
         self._gathered = False
+        self._workers = self._config.workers or available_cores()
         self._observer.started(self.done, self.method.rounds)
 
     def run(self, grid: Grid, until: int | None = None) -> None:
@@ -77,6 +84,7 @@ class RoundLoop:
         checkpoints = self._folder.checkpoints
         done = checkpoints.load_newest(self.method, self.model, self._observer.note)
         if done is None and self.method.rounds:
+            load_pretrained(self.model.module, self._plan.model)
             with seeded(self._plan.seed, "prepare"):
                 self.method.prepare(self.model.module)
             checkpoints.save(0, self.method, self.model)
@@ -84,14 +92,10 @@ class RoundLoop:
 
     def _gather(self, grid: Grid) -> None:
         """Give every site some time to join. Before round 1, a mismatch stops the run."""
-        if self._gathered:
+        if self._gathered or 0 < self.method.rounds == self.done:
             return
         roster = self._roster
-        present = roster.await_sites(
-            grid,
-            self._config.policy.join_wait,
-            lambda present: set(roster.absent(present)) <= roster.refusals.keys(),
-        )
+        present = roster.await_all(grid, self._config.policy.join_wait)
         if roster.refusals and not self.done:
             lines = [f"{name} can't join: {why}." for name, why in sorted(roster.refusals.items())]
             raise InputError("\n".join([*lines, "Put that right, or revoke the site."]))
@@ -166,13 +170,13 @@ class RoundLoop:
             raise RunError(
                 f"The model diverged in round {round_}. {self._kept()} {_LOWER_THE_RATE}"
             )
-        metrics = {"round": round_, "clients": len(attempt.accepted), **(train or {})}
+        metrics: dict[str, Any] = {"round": round_, "clients": len(attempt.accepted)}
+        metrics.update(train or {})
         self._scores = self._evaluate(round_) if self._is_scored(round_) else None
         if self._scores:
             metrics["test"] = {k: v for k, v in self._scores.items() if k != "confusion"}
-        if attempt.scores:
-            means = method.aggregate_evaluate(round_, attempt.scores)
-            metrics["sites"] = by_model(means).get("global")
+        if means := by_model(mean_scores(attempt.scores)).get("global"):
+            metrics["sites"] = means
         return metrics
 
     def _commit(self, round_: int, metrics: dict[str, Any]) -> None:
@@ -190,11 +194,15 @@ class RoundLoop:
         due = round_ % self._config.evaluate.every == 0 or round_ == self.method.rounds
         return round_ > 0 and (due or before_relabel)
 
+    @cached_property
+    def _test(self) -> Samples | None:
+        test, cache = self._folder.experiment.test, self._folder.path / "features"
+        return None if test is None else self.method.features.of(test, cache, self._workers)
+
     def _evaluate(self, round_: int) -> dict[str, Any] | None:
-        if (test := self._folder.experiment.test) is None:
+        if (test := self._test) is None:
             return None
-        workers = self._config.workers or available_cores()
-        logits = TrainedModel.at(self.method, self.model, round_).infer(test, workers)
+        logits = TrainedModel.at(self.method, self.model, round_).infer(test, self._workers)
         if not logits.abs().median() <= MAX_LOSS or not logits.isfinite().all():
             raise RunError(
                 f"The model diverged in round {round_}. {self._kept()} {_LOWER_THE_RATE}"
@@ -202,33 +210,24 @@ class RoundLoop:
         return score(logits, test.targets, self._groups())
 
     def _close(self, grid: Grid) -> None:
-        """Hand every site the final model, and collect their scores."""
         self._observer.closing()
-        method, federated = self.method, bool(self.method.rounds)
+        federated, path = bool(self.method.rounds), self._folder.path
         test = (self._scores or self._evaluate(self.done)) if federated else None
         self._write_results("closing", test)
-        present = self._roster.await_sites(
-            grid,
-            self._config.policy.join_wait,
-            lambda present: set(self._roster.absent(present)) <= self._roster.refusals.keys(),
+        closing = Closing(path, read_header(path / MODEL)["crc32"] if federated else 0)
+        missed = closing.collect(
+            self.method,
+            self._arrays if federated else ArrayRecord(),
+            self._roster,
+            self._exchange(grid),
+            self._config.policy.join_wait if federated else 0,
         )
-        method.cohort = draw_cohort(present, len(present))
-        arrays = self._arrays if federated else ArrayRecord()
-        messages = list(method.configure_evaluate(self.done, arrays, ConfigRecord(), grid))
-        missed = dict.fromkeys(self._roster.absent(present), "it is not connected")
-        answers = {}
-        for member, reply in self._exchange(grid).replies(present, messages):
-            problem = failure(reply, self._config.policy.deadline)
-            if reply is None or (problem := problem or scores_problem(reply)):
-                missed[member.name] = str(problem)
-            else:
-                answers[member.name] = reply
         for name, problem in missed.items():
             self._observer.note(f"{name} did not finish: {problem}. Resume the run to try again.")
-        if not federated and not answers:
+        if not federated and not closing.scores:
             raise RunError("No site trained its model. Resume the run when the sites are back.")
-        each = {n: by_model(r.content.metric_records.get(wire.SCORES)) for n, r in answers.items()}
-        means = by_model(method.aggregate_evaluate(self.done, answers.values()))
+        each = {name: by_model(scores) for name, scores in closing.scores.items()}
+        means = by_model(mean_scores(closing.scores.values()))
         self._write_results("finished", test, {**means, "each": each, "missed": sorted(missed)})
 
     def _write_results(

@@ -1,6 +1,6 @@
 """Which sites there are, which of them have joined, and which are connected now."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import cast
 
 from flwr.app import ConfigRecord, Message, RecordDict
@@ -48,6 +48,12 @@ class Roster:
         while not enough(present := self.present(grid)) and not wait.over:
             wait.pause(self.absent(present))
         return present
+
+    def await_all(self, grid: Grid, seconds: float, besides: Collection[str] = ()) -> list[Member]:
+        """Wait until every site has joined or refused."""
+        return self.await_sites(
+            grid, seconds, lambda present: not {*self.absent(present)} - {*self.refusals, *besides}
+        )
 
     def absent(self, present: list[Member]) -> list[str]:
         return sorted(set(self.names().values()) - {member.name for member in present})

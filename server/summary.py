@@ -53,7 +53,7 @@ def summarise(
         "strategy": plan.strategy.name,
         "classes": list(classes),
         "groups": groups and {k: [classes[index] for index in v] for k, v in groups.items()},
-        "scored_on": "sites" if folder.experiment.test is None else "test",
+        "scored_on": "sites" if folder.experiment.test is None or (final and not test) else "test",
         "scored_round": done if final else latest,
         "test": scores,
         "before_relabel": {"round": before, **scalars(earlier)} if earlier else None,

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 import torch
+from numpy.typing import ArrayLike
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 
@@ -55,7 +56,7 @@ class FederatedRDA(FedAvg):
         return rda_objective(model.head, features, batch.targets, reshaped, self.settings.lambdas)
 
     def fit_alone(self, site: SiteFacts, path: Path) -> Callable[[Samples], Tensor]:
-        def features(samples: Samples) -> object:
+        def features(samples: Samples) -> ArrayLike:
             return model_inputs(samples.fetch(), self.plan.data).flatten(1).numpy()
 
         estimator = ildl_local.RDA(

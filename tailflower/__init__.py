@@ -15,15 +15,18 @@ if TYPE_CHECKING:
     from strategies.base.method import Update
     from strategies.fedavg import FedAvg
     from tailflower.result import Result
+    from tailflower.serving.model import Model, load
     from tailflower.simulation.run import simulate
     from tailflower_core.data.batches import Batch
 
 _HOMES = {
     "Batch": "tailflower_core.data.batches",
     "FedAvg": "strategies.fedavg",
+    "Model": "tailflower.serving.model",
     "Result": "tailflower.result",
     "SiteFacts": "strategies.base.local",
     "Update": "strategies.base.method",
+    "load": "tailflower.serving.model",
     "relabel_probabilities": "client.fedrela",
     "simulate": "tailflower.simulation.run",
 }
@@ -32,11 +35,13 @@ __all__ = [
     "Batch",
     "FedAvg",
     "InputError",
+    "Model",
     "Result",
     "RunError",
     "SiteFacts",
     "Update",
     "__version__",
+    "load",
     "relabel_probabilities",
     "simulate",
 ]

@@ -3,19 +3,20 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 
-def write_atomically(path: Path, content: bytes | str, *, private: bool = False) -> None:
-    """Replace `path` with `content`, whole or not at all. `private` gives it mode 0600."""
+@contextmanager
+def atomic_file(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
+    """What is written replaces `path`, whole or not at all. `private` gives it mode 0600."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
     mode = 0o600 if private else 0o666
     try:
         with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
@@ -24,6 +25,11 @@ def write_atomically(path: Path, content: bytes | str, *, private: bool = False)
         if isinstance(error, OSError):
             error.filename = str(path)
         raise
+
+
+def write_atomically(path: Path, content: bytes | str, *, private: bool = False) -> None:
+    with atomic_file(path, private=private) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
 
 
 def write_json(path: Path, value: object) -> None:

@@ -1,6 +1,7 @@
-"""The weighted mean of models, taken one model at a time."""
+"""Means over sites: of their models, taken one model at a time, and of their scores."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from statistics import fmean
 
 import torch
 from torch import Tensor
@@ -33,3 +34,12 @@ class WeightedMean:
             mean = self._sums[name] / self._total
             means[name] = (mean if dtype.is_floating_point else mean.round()).to(dtype)
         return means
+
+
+def mean_scores(each: Iterable[Mapping[str, float]]) -> dict[str, float]:
+    """Each score's mean over the sites that gave it, every site counting the same."""
+    given: dict[str, list[float]] = {}
+    for scores in each:
+        for name, value in scores.items():
+            given.setdefault(name, []).append(value)
+    return {name: fmean(values) for name, values in given.items()}

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from logging import getLogger
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, cast
@@ -12,6 +13,7 @@ from flwr.serverapp.strategy import Strategy
 from torch import Tensor, nn
 
 from strategies.base import wire
+from strategies.base.averaging import mean_scores
 from strategies.base.cohort import Member, cohort_size, draw_cohort
 from strategies.base.local import SiteFacts
 from tailflower_core.config.section import Section
@@ -21,6 +23,7 @@ from tailflower_core.engine.flat import FlatModel, Weights
 from tailflower_core.engine.optimisers import SGD, Optimiser
 from tailflower_core.engine.training import descend
 from tailflower_core.models.backbones import Backbone, build_backbone
+from tailflower_core.models.features import Features
 from tailflower_core.plan import Plan
 from tailflower_core.randomness import seeded
 
@@ -64,9 +67,14 @@ class Method(Strategy):
         logits: Tensor = model(inputs)
         return logits
 
+    @cached_property
+    def features(self) -> Features:
+        """What the model's inputs are made with, if the backbone is frozen."""
+        return Features(self.plan.model, self.plan.data)
+
     def new_model(self) -> FlatModel:
         with seeded(self.plan.seed, "model"):
-            backbone = build_backbone(str(self.plan.model.name), self.plan.data)
+            backbone = build_backbone(self.plan.model, self.plan.data)
             return FlatModel(self.build(backbone))
 
     @property
@@ -155,13 +163,7 @@ class Method(Strategy):
     def aggregate_evaluate(
         self, server_round: int, replies: Iterable[Message]
     ) -> MetricRecord | None:
-        """Each score's mean over the sites that gave it, every site counting the same."""
-        scores: dict[str, list[float]] = {}
-        for reply in replies:
-            records = reply.content.metric_records if reply.has_content() else RecordDict()
-            for name, value in cast(dict[str, float], records.get(wire.SCORES, {})).items():
-                scores.setdefault(name, []).append(value)
-        means = {name: sum(values) / len(values) for name, values in scores.items()}
+        means = mean_scores(wire.scores_in(reply) for reply in replies if reply.has_content())
         return MetricRecord(dict(means)) if means else None
 
     def summary(self) -> None:

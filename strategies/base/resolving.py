@@ -35,4 +35,7 @@ def resolve(config: Config, schema: Schema) -> Config:
         )
     config = resolve_strategy(config)
     default = "cnn" if images else find_method(str(config.strategy.name)).default_model
-    return config.changed({"model.name": config.model.name or default})
+    pretrained = config.model.timm_name is not None and config.model.pretrained is not False
+    return config.changed(
+        {"model.name": config.model.name or default, "model.pretrained": pretrained}
+    )

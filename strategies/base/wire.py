@@ -11,7 +11,7 @@ A site that can't answer sends one of the codes below, never the text of an exce
 
 from collections.abc import Mapping
 from enum import IntEnum
-from typing import Any
+from typing import Any, cast
 
 import torch
 from flwr.app import Array, ArrayRecord, Message
@@ -21,6 +21,8 @@ from tailflower_core.engine.flat import Weights
 
 JOIN, TRAIN, CLOSE = "query.join", "train", "evaluate"
 ORDERS, WEIGHTS, METRICS, SCORES = "orders", "weights", "metrics", "scores"
+
+Scores = dict[str, float]
 
 
 class Code(IntEnum):
@@ -36,6 +38,10 @@ def pack(weights: Mapping[str, Tensor]) -> ArrayRecord:
 
 def unpack(record: ArrayRecord) -> Weights:
     return {name: torch.from_numpy(array.numpy()) for name, array in record.items()}
+
+
+def scores_in(reply: Message) -> Scores:
+    return cast(Scores, dict(reply.content.metric_records.get(SCORES) or {}))
 
 
 def size_of(message: Message) -> int:

@@ -51,7 +51,8 @@ class Progress(Observer):
         kind = "classes" if config.task == "classification" else "dominant labels"
         self.note(
             f"{Path(str(config.data.source)).name}: {len(data.train):,} training rows in "
-            f"{len(counts)} {kind} of {max(counts):,} to {min(counts):,}; {len(data.test):,} test rows."
+            f"{len(counts)} {kind} of {max(counts):,} to {min(counts):,}; "
+            f"{len(data.test):,} test rows."
         )
         self.note(
             f"{config.strategy.name}, {config.model.name}: {len(sizes):,} clients with "
@@ -64,6 +65,7 @@ class Progress(Observer):
         self._rounds = rounds
         self._ends.append(time.monotonic())
         self._bar.update(self._task, total=rounds or None, completed=done)
+        self.note(f"Follow it in {self._folder / 'report.html'}")
         if done:
             self.note(f"Going on after round {done}.")
 

@@ -13,8 +13,8 @@ def show_sent(folder: Path) -> None:
     ledgers = [*folder.glob(_LEDGER), *folder.glob(f"*/{_LEDGER}")]
     if len(ledgers) != 1:
         raise InputError(
-            f"{folder} holds {'several lists' if ledgers else 'no list'} of sent messages. Give one "
-            "site's kit or state folder, or RUN/clients/NAME of a simulation."
+            f"{folder} holds {'several lists' if ledgers else 'no list'} of sent messages. "
+            "Give one site's kit or state folder, or RUN/clients/NAME of a simulation."
         )
     messages = size = 0
     for record in read_lines(ledgers[0]):

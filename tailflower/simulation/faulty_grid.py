@@ -134,7 +134,7 @@ class FaultyGrid(LocalGrid, Observer):
         return [reply] * (2 if "duplicate" in faults else 1)
 
     def _finish_in_flight(self) -> None:
-        """Sites that missed the deadline still do the work. Their replies come in the next round."""
+        """Sites that missed the deadline still do the work. Their replies come next round."""
         while self._in_flight:
             for reply in super().pull_messages(list(self._in_flight)):
                 self._late += self._deliver(reply)

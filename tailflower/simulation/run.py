@@ -3,15 +3,15 @@
 import itertools
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
 
 from server.lineage import RECORD, RunRecord
+from server.observer import Observers
 from server.run_folder import check_vacant
 from strategies.base.resolving import resolve_strategy
 from tailflower.display.closing import show_result
 from tailflower.display.progress import Progress
+from tailflower.report.live import reporting
 from tailflower.result import Result
-from tailflower.simulation.ground_truth import record_ground_truth
 from tailflower.simulation.local import LocalFederation, simulated_experiment
 from tailflower_core.config.loading import Changes, ConfigSource, load_config
 from tailflower_core.data.federation import federate
@@ -26,7 +26,7 @@ def simulate(
     *,
     changes: Changes = (),
     resume: bool = False,
-    runtime: Literal["local", "processes"] | str = "local",
+    runtime: str = "local",
     quiet: bool = False,
 ) -> Result:
     """Run a federation on this machine.
@@ -50,16 +50,16 @@ def simulate(
     data = federate(settings)
     experiment = simulated_experiment(settings, data, folder)
 
-    with Progress(folder, quiet=quiet) as progress:
+    with Progress(folder, quiet=quiet) as progress, reporting(folder, settings, data) as report:
         progress.introduce(experiment.config, data)
+        observer = Observers(progress, report)
         if runtime == "processes":
             from tailflower.deployment import processes
 
-            processes.run(experiment, data, folder, progress, resume=resume)
+            processes.run(experiment, data, folder, observer, resume=resume)
         else:
-            with LocalFederation.open(experiment, data, folder, progress, resume=resume) as local:
+            with LocalFederation.open(experiment, data, folder, observer, resume=resume) as local:
                 local.run()
-    record_ground_truth(folder, data, settings.train.rounds)
     result = Result(folder)
     if not quiet:
         show_result(result)

@@ -54,7 +54,9 @@ class Federation(Observer):
         self.messages: list[SeenMessage] = []
         self.rounds: list[Round] = []
         with ExitStack() as stack:
-            choice = dict(strategy) if isinstance(strategy, dict) else {"name": strategy}
+            choice: dict[str, Any] = {"name": strategy}
+            if isinstance(strategy, dict):
+                choice = dict(strategy)
             if isinstance(method := choice.get("name"), type):
                 choice["name"] = f"{method.__name__}-{secrets.token_hex(4)}"
                 stack.enter_context(lend(choice["name"], method))

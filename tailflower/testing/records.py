@@ -18,8 +18,8 @@ class SeenMessage:
     round: int
     attempt: int
     site: str
-    is_reply: bool
     message: Message
+    is_reply: bool
 
     @property
     def type(self) -> str:

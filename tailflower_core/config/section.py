@@ -1,6 +1,7 @@
 """The base of every settings class, and the messages for settings that are wrong."""
 
 from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
 from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
@@ -78,7 +79,7 @@ def _explain(root: type[BaseModel], problem: ErrorDetails) -> str:
     match problem["type"]:
         case "extra_forbidden" | "invalid_key":
             homes = [full for full in _full_keys(root) if f".{full}".endswith(f".{path[-1]}")]
-            if homes:
+            if homes and not get_close_matches(path[-1], _fields(section), cutoff=0.8):
                 return f'{key}: unknown key. Did you mean "{homes[0]}"?'
             if not section.model_fields:
                 return f"{key}: unknown key. Remove it."

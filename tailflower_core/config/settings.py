@@ -1,5 +1,6 @@
 """Every key of a run's config."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -37,14 +38,14 @@ class Imbalance(Section):
 
 class Data(Section):
     source: str | None = None
-    root: AbsolutePath = Field(Path("~/.cache/tailflower"), validate_default=True)
+    root: AbsolutePath = Field(default=Path("~/.cache/tailflower"), validate_default=True)
     test: AbsolutePath | None = None
-    holdout: float = Field(0.2, gt=0, lt=1)
+    holdout: float = Field(default=0.2, gt=0, lt=1)
     label: str | tuple[str, ...] | None = None
     ignore: Names = ()
     keep: Names = ()
     classes: Names | None = None
-    schema_: Schema | None = Field(None, alias="schema")
+    schema_: Schema | None = Field(default=None, alias="schema")
     image_size: Annotated[int, Field(ge=4, le=1024)] | None = None
     augment: bool = False
     imbalance: Imbalance | None = None
@@ -70,6 +71,27 @@ class Partition(Section):
 
 class Model(Section):
     name: str | None = None
+    pretrained: bool | None = None
+    frozen: bool = False
+    input_size: Annotated[int, Field(ge=16, le=1024)] | None = None
+
+    @property
+    def timm_name(self) -> str | None:
+        return self.name[5:] if self.name and self.name.startswith("timm:") else None
+
+    @model_validator(mode="after")
+    def _only_timm_models_are_pretrained(self) -> Self:
+        if self.timm_name is None and (self.pretrained or self.frozen or self.input_size):
+            raise ValueError(
+                "pretrained, frozen and input_size are for timm:NAME. Remove them, or name such "
+                "a model."
+            )
+        # timm would take a name with a colon or a slash for a folder or a repository.
+        if self.timm_name is not None and not re.fullmatch(r"\w[\w.-]*", self.timm_name):
+            raise ValueError(f"{self.name!r} is not a name from timm.list_models().")
+        if self.frozen and self.pretrained is False:
+            raise ValueError("a frozen backbone must be pretrained. Remove one of the two keys.")
+        return self
 
     @field_validator("name")
     @classmethod
@@ -78,7 +100,7 @@ class Model(Section):
             return name
         raise ValueError(
             f"{name!r} is not a model. {suggest(name, BUILT_IN_MODELS)} "
-            "Your own is named as module:factory."
+            "Others are named as timm:NAME or module:factory."
         )
 
 
@@ -94,21 +116,21 @@ class StrategyChoice(Section):
 
 
 class Train(Section):
-    rounds: int = Field(60, ge=1, le=999_999)
-    epochs: int = Field(1, ge=1, le=10_000)
+    rounds: int = Field(default=60, ge=1, le=999_999)
+    epochs: int = Field(default=1, ge=1, le=10_000)
     batch_size: PositiveInt = 32
-    lr: float | None = Field(None, gt=0, le=1e30)
-    momentum: float = Field(0.5, ge=0, lt=1)
+    lr: float | None = Field(default=None, gt=0, le=1e30)
+    momentum: float = Field(default=0.5, ge=0, lt=1)
     weight_decay: NonNegativeFloat = 0.0
-    fraction: float = Field(1.0, gt=0, le=1)
+    fraction: float = Field(default=1.0, gt=0, le=1)
 
 
 class Relabel(Section):
     round: PositiveInt
-    quantile: float = Field(0.05, ge=0, lt=1)
+    quantile: float = Field(default=0.05, ge=0, lt=1)
     lr_scale: PositiveFloat = 0.1
     period: PositiveInt | None = None
-    passes: int = Field(1, ge=1, le=100)
+    passes: int = Field(default=1, ge=1, le=100)
 
     def due_since(self, round_: int) -> int | None:
         """The latest designated round up to `round_`; None if labels are not to move yet."""
@@ -129,14 +151,14 @@ class Evaluate(Section):
 
 
 class Policy(Section):
-    deadline: float = Field(1800.0, gt=0, le=7 * 86_400)
-    quorum: float = Field(0.5, gt=0, le=1)
-    retries: int = Field(3, ge=0, le=1000)
-    join_wait: float = Field(120.0, ge=0, le=7 * 86_400)
+    deadline: float = Field(default=1800.0, gt=0, le=7 * 86_400)
+    quorum: float = Field(default=0.5, gt=0, le=1)
+    retries: int = Field(default=3, ge=0, le=1000)
+    join_wait: float = Field(default=120.0, ge=0, le=7 * 86_400)
 
 
 class Checkpoints(Section):
-    keep: int = Field(3, ge=2, le=1000)
+    keep: int = Field(default=3, ge=2, le=1000)
 
 
 class Config(Section):
@@ -154,6 +176,7 @@ class Config(Section):
     checkpoints: Checkpoints = Checkpoints()
     faults: Faults | None = None
     start_from: AbsolutePath | None = None
+    tensorboard: bool = False
     workers: Annotated[int, Field(ge=1, le=1024)] | None = None
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
 
@@ -174,6 +197,14 @@ class Config(Section):
                 f"relabel.round: {self.relabel.round} is past the end of the run. The nearest "
                 f"valid round is {self.train.rounds} (train.rounds). Lower it, raise "
                 "train.rounds, or set relabel=null."
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _cached_features_are_not_augmented(self) -> Self:
+        if self.model.frozen and self.data.augment:
+            raise ValueError(
+                "data.augment: a frozen backbone sees each image once. Set one of the two to false."
             )
         return self
 

@@ -1,8 +1,11 @@
-"""The data of a real federation, where a site has only its own and the server at most a test set."""
+"""A real federation's data: a site has only its own, and the server at most a test set."""
 
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
+
+from torch import Tensor
 
 from tailflower_core.config.settings import BUILT_IN_DATA, Config
 from tailflower_core.data.federation import SiteData
@@ -73,9 +76,10 @@ def read_site_data(
 
 def save_partition(path: Path, data: SiteData, schema: Schema) -> None:
     """Store one simulated site's share, for `read_site_data` at a real one."""
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for part, samples in data._asdict().items():
         tensors |= {f"{part}.inputs": samples.fetch(), f"{part}.targets": samples.targets}
+        tensors[f"{part}.rows"] = samples.source_rows
     save_tensors(path, _PARTITION, tensors, {"schema": schema.model_dump(mode="json")})
 
 
@@ -90,7 +94,10 @@ def _load_partition(path: Path, schema: Schema) -> SiteData:
         summary = "its data is encoded in another way than the federation's"
     else:
         parts = (
-            Samples.whole(tensors[f"{part}.inputs"], tensors[f"{part}.targets"])
+            replace(
+                Samples.whole(tensors[f"{part}.inputs"], tensors[f"{part}.targets"]),
+                origins=tensors[f"{part}.rows"],
+            )
             for part in SiteData._fields
         )
         return SiteData(*parts)

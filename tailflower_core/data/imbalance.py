@@ -23,7 +23,8 @@ def kept_counts(available: Sequence[int], factor: float, profile: Profile) -> ND
         shares = factor ** (-rank / max(len(supply) - 1, 1))
     largest = np.floor((supply / shares).min() + 1e-9)
     # The 1e-9 keeps 5000 * 100 ** -1 from being floored to 49. No class vanishes.
-    return np.maximum(np.floor(largest * shares + 1e-9).astype(np.int64), 1)
+    counts: NDArray[np.int64] = np.floor(largest * shares + 1e-9).astype(np.int64)
+    return np.maximum(counts, 1)
 
 
 def long_tail(
@@ -38,10 +39,10 @@ def long_tail(
     return torch.from_numpy(np.sort(kept))
 
 
-def frequency_groups(counts: Sequence[int]) -> dict[str, list[int]]:
+def frequency_groups(counts: Sequence[float]) -> dict[str, list[int]]:
     """Head classes hold the first 75 % of the samples, medium ones up to 95 %, tail the rest."""
     groups: dict[str, list[int]] = {"head": [], "medium": [], "tail": []}
-    total, before = sum(counts), 0
+    total, before = sum(counts), 0.0
     for index in sorted(range(len(counts)), key=lambda index: -counts[index]):
         name = "head" if 4 * before < 3 * total else "medium"
         groups[name if 20 * before < 19 * total else "tail"].append(index)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
@@ -20,17 +20,27 @@ class Samples:
     rows: Tensor
     """Each sample's position in the source that it was read from, counted from 0."""
     names: Sequence[str] | None = None
-    """What people call the source's rows, such as file names, indexed by `rows`."""
+    """What people call the source's rows, such as file names, indexed by `source_rows`."""
+    origins: Tensor | None = None
+    """For inputs derived from a source's, such as features: each one's row in that source."""
 
     @classmethod
     def whole(cls, inputs: Tensor, targets: Tensor, names: Sequence[str] | None = None) -> Self:
         return cls(inputs, targets, torch.arange(len(targets)), names)
 
+    @property
+    def source_rows(self) -> Tensor:
+        return self.rows if self.origins is None else self.origins[self.rows]
+
+    def with_inputs(self, inputs: Tensor) -> Self:
+        """The same samples with other inputs, one for each."""
+        return replace(self, inputs=inputs, rows=torch.arange(len(self)), origins=self.source_rows)
+
     def __len__(self) -> int:
         return len(self.targets)
 
     def take(self, index: Tensor) -> Self:
-        return type(self)(self.inputs, self.targets[index], self.rows[index], self.names)
+        return replace(self, targets=self.targets[index], rows=self.rows[index])
 
     def fetch(self, index: Tensor | slice = slice(None)) -> Tensor:
         """Copy out these samples' inputs."""
@@ -38,10 +48,10 @@ class Samples:
 
     def fingerprint(self) -> str:
         """A digest that changes when any input, any target or their order does."""
-        digest = hashlib.sha256(self.targets.contiguous().numpy())
+        digest = hashlib.sha256(self.targets.numpy().tobytes())
         step = max(1, 2**22 // self.inputs.shape[1:].numel())
         for start in range(0, len(self), step):
-            digest.update(self.fetch(slice(start, start + step)).contiguous().numpy())
+            digest.update(self.fetch(slice(start, start + step)).numpy().tobytes())
         return digest.hexdigest()
 
     @property

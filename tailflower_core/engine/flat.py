@@ -1,7 +1,7 @@
 """A model whose tensors are views of a few flat arrays.
 
 Loading, sending, averaging and an optimiser's step are then one operation for each array, however
-many layers there are. Arrays are named `<role>.<dtype>`, and a tensor's role follows from the model:
+many layers there are. Arrays are named `<role>.<dtype>`, and the model decides the roles:
 
 - `personal`, `personal-buffer`: under the attribute `personal`. Never leave the client.
 - `fixed`: parameters that need no gradient. The server makes them once, and only sends them out.

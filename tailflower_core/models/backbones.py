@@ -7,8 +7,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from tailflower_core.config.settings import Model
 from tailflower_core.data.schema import Schema
 from tailflower_core.errors import InputError
+from tailflower_core.models.pretrained import TimmBackbone
 from tailflower_core.models.resnet import convolution, resnet
 from tailflower_core.own_code import load_object
 
@@ -31,8 +33,13 @@ class Classifier(nn.Module):
         return logits
 
 
-def build_backbone(name: str, schema: Schema) -> Backbone:
-    shape = schema.input_shape
+def build_backbone(settings: Model, schema: Schema) -> Backbone:
+    """With random weights. A frozen backbone is no part of the model, whose input is its output."""
+    name, shape = str(settings.name), schema.input_shape
+    if settings.timm_name:
+        with torch.device("meta" if settings.frozen else "cpu"):
+            network = TimmBackbone(settings, schema)
+        return Backbone(nn.Identity() if settings.frozen else network, network.width)
     module = _own(name, schema) if ":" in name else _built_in(name, shape)
     try:
         with torch.no_grad():
