@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -17,8 +18,13 @@ class ClassScores:
         scores: Scores,
         counts: Sequence[int] | None,
         groups: Mapping[str, Sequence[int]] | None,
+        *,
+        only_present: bool = False,
     ) -> None:
-        """`counts` are the classes' training samples, if they are known."""
+        """`counts` are the classes' training samples, if they are known.
+
+        `only_present` leaves out of `order` the classes that have no samples of either kind.
+        """
         self.classes, self.counts, self.groups = classes, counts, groups or {}
         self.numbers = numbers_of(scores)
         self.recall: list[float | None] | None = list_of(scores, "recall", len(classes))
@@ -27,10 +33,13 @@ class ClassScores:
         self.tested: list[int] | None = None if matrix is None else list(map(sum, matrix))
         self.group_of = {n: group for group, members in self.groups.items() for n in members}
         sizes = counts or self.tested or [0] * len(classes)
-        self.order = sorted(range(len(classes)), key=lambda n: -sizes[n])
-        """The classes, the largest first."""
+        self.ranked = sorted(range(len(classes)), key=lambda n: -sizes[n])
+        """All classes, the largest first."""
+        self.order = [
+            n for n in self.ranked if not only_present or sizes[n] or (self.tested or sizes)[n]
+        ]
 
-    @property
+    @cached_property
     def measured(self) -> dict[int, float]:
         """The recall of each class that has test samples."""
         recall = self.recall

@@ -55,7 +55,7 @@ def class_findings(scores: ClassScores, model: str, where: str) -> Findings:
     elif "balanced_accuracy" in numbers:
         headline += f", and on {percent(numbers['balanced_accuracy'])} if all classes count alike"
     headline += "."
-    if scores.tested and not _beats_guessing(scores):
+    if scores.tested and len(scores.measured) > 1 and not _beats_guessing(scores):
         headline = f"{model} is not clearly better than guessing: it is right on "
         headline += f"{percent(numbers['accuracy'])} of {where}."
     return Findings(headline, tiles(_class_tiles(scores)), list(_class_points(scores)))
@@ -79,7 +79,9 @@ def _class_tiles(scores: ClassScores) -> Iterator[tuple[str, str, str]]:
     titles = {"balanced_accuracy": "Balanced accuracy"} | {g: f"{g.title()} recall" for g in GROUPS}
     for key, title in titles.items():
         if key in numbers:
-            members = [n for n in scores.measured if key in (scores.group_of.get(n), *titles)[:2]]
+            members = [
+                n for n in scores.measured if key not in GROUPS or scores.group_of.get(n) == key
+            ]
             classes = counted(len(members), "class", "classes") if members else ""
             remark = ",".join(filter(None, (classes, within(scores.margin(members)))))
             yield title, percent(numbers[key]), remark
@@ -89,7 +91,7 @@ def _class_points(scores: ClassScores) -> Iterator[Content]:
     measured, names, tested = scores.measured, scores.classes, scores.tested
     if not measured:
         return
-    if tested:
+    if tested and len(measured) > 1:
         commonest = max(tested) / sum(tested)
         beaten = scores.numbers["accuracy"] > commonest
         yield point(

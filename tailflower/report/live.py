@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from server.observer import Observer, Observers
+from tailflower.report import REPORT
 from tailflower.report.run_facts import read_run
 from tailflower.report.run_page import run_page
-from tailflower.report.stored import REPORT
 from tailflower.report.tensorboard_logs import TensorBoardLogs
 from tailflower.simulation.ground_truth import GroundTruth
 from tailflower_core.config.settings import Config

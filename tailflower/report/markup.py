@@ -1,10 +1,10 @@
 """HTML in which every string is text, unless `tag` made it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from html import escape
 from importlib.resources import files
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from tailflower_core import __version__
 from tailflower_core.text import printable
@@ -14,8 +14,11 @@ class Html(str):
     """Markup. Any other string is escaped."""
 
 
-Content: TypeAlias = "str | None | Iterable[Content]"
+Content: TypeAlias = "str | Iterable[Content] | None"
 
+Item = TypeVar("Item")
+
+_ROWS_SHOWN, _ROWS_KEPT = 10, 200
 _VOID = {"img", "meta", "link", "br"}
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
@@ -91,3 +94,20 @@ def page(title: str, subtitle: Content, *sections: Content) -> str:
     header = tag("header", tag("h1", named(title, 80)), tag("p", subtitle))
     body = tag("body", header, tag("main", sections), tag("footer", written))
     return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
+
+
+def long_table(
+    headings: Sequence[str],
+    items: Sequence[Item],
+    row: Callable[[Item], Sequence[Content]],
+    words: int = 1,
+) -> Content:
+    """Of many rows, the first few, and more of them folded away."""
+    if len(items) <= 2 * _ROWS_SHOWN:
+        return table(headings, map(row, items), words)
+    folded = items[_ROWS_SHOWN:_ROWS_KEPT]
+    more = f"The other {len(folded):,}"
+    if len(items) > _ROWS_KEPT:
+        more = f"The next {len(folded):,}, of {len(items):,} in all"
+    rest = tag("details", tag("summary", more), table(headings, map(row, folded), words))
+    return table(headings, map(row, items[:_ROWS_SHOWN]), words), rest

@@ -100,7 +100,7 @@ def read_run(folder: Path, status: str | None = None, *, gallery: bool = True) -
         for name, value in numbers_of(scores).items() if scored_round else ():
             curves[name][scored_round or 0] = value
         index = {name: number for number, name in enumerate(record.data.classes)}
-        groups = summary.groups and {k: [index[c] for c in v] for k, v in summary.groups.items()}
+        groups = {k: [index[c] for c in v] for k, v in (summary.groups or {}).items()}
     ending = summary.status if summary and summary.status != "closing" else "unfinished"
     samples = Gallery.read(folder / GALLERY) if gallery else None
     return Run(

@@ -51,8 +51,8 @@ def _ending(run: Run) -> Content:
         return point(f"Not finished, with {reached}.", "The run is still going, or was killed.")
     why, last = "", run.attendance.last
     if run.status == "failed" and last and not last["applied"]:
-        why = f"Round {last['round']:,} had {counted(len(last['accepted']), 'good reply', 'good replies')}"
-        why += f", and needed {last['quorum']:,}. "
+        good = counted(len(last["accepted"]), "good reply", "good replies")
+        why = f"Round {last['round']:,} had {good}, and needed {last['quorum']:,}. "
     ended = "failed" if run.status == "failed" else "was stopped"
     return point(f"This run {ended}, with {reached}.", why, "Nothing below is a final result.")
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from tailflower_core.errors import InputError
 from tailflower_core.tensor_files import FORMAT_VERSION
 
-REPORT, SIMULATION, GALLERY = "report.html", "simulation.json", "gallery.json"
+SIMULATION, GALLERY = "simulation.json", "gallery.json"
 GALLERY_SIZE = 24
 Scores = dict[str, Any]
 

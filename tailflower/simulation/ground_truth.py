@@ -96,7 +96,3 @@ def _thumbnail(pixels: Tensor) -> str:
     image.thumbnail((_THUMBNAIL, _THUMBNAIL))
     image.save(file := io.BytesIO(), "PNG")
     return base64.b64encode(file.getvalue()).decode()
-
-
-def record_ground_truth(run: Path, data: FederatedData, rounds: int) -> None:
-    GroundTruth(run, data).record(rounds)
