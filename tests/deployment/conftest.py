@@ -1,4 +1,5 @@
 import contextlib
+import subprocess
 import time
 from pathlib import Path
 
@@ -38,3 +39,52 @@ def toy_worker(tmp_path):
             return stack.enter_context(supervisor)
 
         yield start
+
+
+class Deployment:
+    """Starts `tailflower server` and `tailflower client` from the kits in `folder`/kits."""
+
+    def __init__(self, folder, executable):
+        self.kits, self.run = folder / "kits", folder / "kits/server/run"
+        self._folder, self._executable = folder, executable
+        self.processes = {}
+
+    def server(self, *arguments):
+        self._start("server", "server", self.kit("server"), *arguments)
+
+    def client(self, name, *arguments):
+        self._start(name, "client", self.kit(name), *arguments)
+
+    def kit(self, name):
+        return self.kits / ("server" if name == "server" else f"sites/{name}")
+
+    def status(self, name):
+        return Post(self.kit(name) / "run").read()
+
+    def log(self, name):
+        return (self._folder / f"{name}.log").read_text()
+
+    def kill(self, name):
+        self.processes[name].kill()
+        self.processes[name].wait()
+
+    def stop(self, name):
+        subprocess.run([self._executable, "stop", self.kit(name)], check=True)
+        self.expect_exit(name, 0)
+
+    def expect_exit(self, name, status):
+        assert self.processes[name].wait(300) == status, self.log(name)
+
+    def _start(self, name, *arguments):
+        with (self._folder / f"{name}.log").open("ab") as log:
+            self.processes[name] = subprocess.Popen(
+                [self._executable, *arguments], cwd=self._folder, stdout=log, stderr=log
+            )
+
+
+@pytest.fixture
+def deployment(tmp_path, executable):
+    deployment = Deployment(tmp_path, executable)
+    yield deployment
+    for name in deployment.processes:
+        deployment.kill(name)
