@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import ConfigDict, ValidationError, validate_call
+from pydantic import ConfigDict, Field, ValidationError, validate_call
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, check_consistent_length, check_random_state
@@ -17,9 +17,10 @@ from threadpoolctl import ThreadpoolController
 
 from ildl_local.metrics import kl_by_row
 from tailflower_core.array_types import Floats
+from tailflower_core.engine.cores import torch_threads
 from tailflower_core.errors import InputError, RunError
 
-Seed = int | np.random.RandomState | None
+Seed = Annotated[int, Field(ge=0, lt=2**32)] | np.random.RandomState | None
 _thread_pools = cache(ThreadpoolController)
 
 
@@ -45,16 +46,17 @@ class LabelDistributionEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         self.low_ = low[self.columns_].astype(np.float64)
         self.span_ = (high[self.columns_] - self.low_) if len(varying) else np.ones(1)
         self.n_labels_ = degrees.shape[1]
-        # The matrices are small: one thread is quickest, and gives the same result everywhere.
-        with _thread_pools().limit(limits=1):
+        with _one_thread(), np.errstate(all="ignore"):
             self._fit(self._scaled(features), degrees)
-        if not np.isfinite(self._predict(self._scaled(features[:1]))).all():
+            first = self._predict(self._scaled(features[:1]))
+        if not np.isfinite(first).all():
             raise RunError(f"{self.name} diverged. Lower its learning rate or its penalties.")
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
         """Return a distribution for each row: n x c, with rows that sum to 1."""
-        return self._predict(self._prepared(X))
+        with _one_thread():
+            return self._predict(self._prepared(X))
 
     def score(self, X: ArrayLike, y: ArrayLike) -> float:
         """Minus the mean KL divergence, so that a search for the greatest finds the best."""
@@ -62,8 +64,12 @@ class LabelDistributionEstimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     def check_settings(self) -> None:
         """Raise an `InputError` that names each setting which is out of range."""
+        settings = {
+            name: value.item() if isinstance(value, np.generic) else value
+            for name, value in self.get_params().items()
+        }
         try:
-            _checked_constructor(type(self))(object.__new__(type(self)), **self.get_params())
+            _checked_constructor(type(self))(object.__new__(type(self)), **settings)
         except ValidationError as error:
             problems = {problem["loc"][0]: problem for problem in reversed(error.errors())}
             lines = (
@@ -112,8 +118,15 @@ def generator(random_state: Seed) -> np.random.Generator:
 def _checked_constructor(kind: type[LabelDistributionEstimator]) -> Any:
     if kind.__init__ is object.__init__:
         return lambda estimator: None
-    config = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
+    config = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False, strict=True)
     return validate_call(config=config)(kind.__init__)
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """The matrices are small, and the result must not depend on the number of cores."""
+    with torch_threads(1), _thread_pools().limit(limits=1):
+        yield
 
 
 @contextmanager

@@ -81,7 +81,8 @@ class RDA(NeuralEstimator):
         source = torch.Generator().manual_seed(int(random.integers(2**63)))
 
         def fill(layers: Layers, gradient: Layers, features: Floats, targets: Targets) -> float:
-            noise = torch.randn(2, len(features), self.hidden, generator=source).numpy()
+            shape = 2, len(features), self.hidden
+            noise = torch.randn(shape, generator=source, dtype=torch.float32).numpy()
             value = rda_gradient(layers, gradient, features, targets, lambdas, noise)
             # The authors divide the loss by its own value before the backward pass.
             gradient.flat *= 1 / max(abs(value), 1e-12)

@@ -61,7 +61,11 @@ class ClippedAdamW:
         cut = layers.weight_count
         # The authors leave the biases at AdamW's default decay.
         self._groups = [
-            ([[torch.from_numpy(flat[part])] for flat in flats], [torch.zeros(())], decay)
+            (
+                [[torch.from_numpy(flat[part])] for flat in flats],
+                [torch.zeros((), dtype=torch.float32)],
+                decay,
+            )
             for part, decay in ((slice(cut), weight_decay), (slice(cut, None), 0.01))
         ]
 

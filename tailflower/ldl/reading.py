@@ -12,7 +12,6 @@ import torch
 from tailflower_core.array_types import Floats, Indices
 from tailflower_core.config.section import Section
 from tailflower_core.data.own_data import OwnData, open_data
-from tailflower_core.data.samples import Samples
 from tailflower_core.data.schema import Schema
 from tailflower_core.data.sources import read_test_set, training_and_test
 from tailflower_core.errors import InputError
@@ -30,10 +29,6 @@ class Columns(Section):
 class Rows:
     features: Floats
     degrees: Floats
-
-    @classmethod
-    def of(cls, samples: Samples) -> Self:
-        return cls(samples.inputs.numpy(), samples.targets.numpy())
 
     def __len__(self) -> int:
         return len(self.degrees)
@@ -76,13 +71,16 @@ class Source:
 
     def rows(self, schema: Schema) -> Rows:
         with _in_terms_of_options():
-            return Rows.of(self._data.encode(schema))
+            features = self._data.encode(schema).inputs
+        # Not the rounded targets: a sampling rule's threshold may turn on the last digit.
+        assert self._data.degrees is not None
+        return Rows(features.numpy(), self._data.degrees.numpy())
 
     def test_rows(self, schema: Schema) -> Rows:
         assert self.test_path is not None
         with _in_terms_of_options():
             samples, self._test_notes = read_test_set(self.test_path, schema)
-        return Rows.of(samples)
+        return Rows(samples.fetch().numpy(), samples.targets.numpy())
 
 
 def _as_options(message: str) -> str:

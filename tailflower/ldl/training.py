@@ -9,9 +9,11 @@ from sklearn.base import clone
 
 from ildl_local import LabelDistributionEstimator, distribution_metrics, save_estimator
 from ildl_local.storage import plain_settings
+from tailflower.display.terminal import show_table
 from tailflower.ldl.output import claimed, say
 from tailflower.ldl.reading import Columns, Rows, Source
-from tailflower.ldl.tables import TITLES, markdown
+from tailflower.ldl.tables import TITLES
+from tailflower.report import write_report
 from tailflower_core.data.skew import head_labels, imbalance_factor
 from tailflower_core.errors import InputError
 from tailflower_core.files import write_json
@@ -61,6 +63,7 @@ def train(
             "seconds": round(time.perf_counter() - started, 2),
             "classes": list(schema.classes),
             "train_rows": len(rows),
+            "degree_totals": rows.degrees.sum(0).tolist(),
             "imbalance_factor": factor,
             "population": _tell_population(estimator, schema.classes),
         }
@@ -72,6 +75,7 @@ def train(
             estimator, out / "model.safetensors", {"schema": schema.model_dump(mode="json")}
         )
         write_json(out / "summary.json", summary)
+    write_report(out)
     _show_scores(summary)
     say(f"Saved in {out}. Use it with: tailflower predict {out} DATA --out predictions.csv")
     if (kept := getattr(estimator, "landmarks_", None)) is not None:
@@ -117,10 +121,12 @@ def _score(
             test.degrees, np.broadcast_to(predicted, test.degrees.shape), head
         )
 
+    predicted = estimator.predict(test.features)
     return {
         "scored_on": scored_on,
         "test_rows": len(test),
-        "test": scores(estimator.predict(test.features)),
+        "test": scores(predicted)
+        | {"label_errors": np.abs(predicted - test.degrees).mean(0).tolist()},
         "constants": {
             "uniform": scores(1 / len(head)),
             "training mean": scores(train.degrees.mean(0)),
@@ -139,10 +145,10 @@ def _show_scores(summary: dict[str, Any]) -> None:
         if held_out
         else f"Scores on {summary['test_rows']:,} test rows:",
     )
-    names = [name for name in summary["test"] if not name.startswith("euclidean_")]
+    names = [name for name in TITLES if not name.startswith("euclidean_")]
     scored = {summary["method"]: summary["test"], **summary["constants"]}
     lines = [[row, *(f"{scores[name]:.4f}" for name in names)] for row, scores in scored.items()]
-    print(markdown(["", *(TITLES[name] for name in names)], lines))
+    show_table(["", *(TITLES[name] for name in names)], lines)
     if held_out and (summary["population"] or {}).get("corrected"):
         say(
             "Held-out rows share the training rows' skew, so these scores do not measure the model "

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from threading import Thread
 from typing import NamedTuple
 
-import torch
 from sklearn.base import clone
 
 from ildl_local import LabelDistributionEstimator, distribution_metrics
@@ -79,7 +78,6 @@ _worker_data: list[DataSet] = []
 
 def _start_worker(data_sets: Sequence[DataSet]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    torch.set_num_threads(1)
     _worker_data[:] = data_sets
     Thread(target=_exit_with_parent, daemon=True).start()
 
