@@ -45,6 +45,15 @@ def distribution_metrics(
     return {name: float(values.mean()) for name, values in by_row.items()}
 
 
+def label_scores(true: Floats, predicted: Floats) -> dict[str, list[float]]:
+    """For each label, its mean true degree, mean predicted degree and mean absolute error."""
+    return {
+        "true_degree": true.mean(0).tolist(),
+        "predicted_degree": predicted.mean(0).tolist(),
+        "degree_error": np.abs(true - predicted).mean(0).tolist(),
+    }
+
+
 def kl_by_row(true: Floats, predicted: Floats) -> Floats:
     divergences: Floats = (true * np.log(_floored(true / _floored(predicted)))).sum(-1)
     return divergences

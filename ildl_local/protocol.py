@@ -29,7 +29,6 @@ class SamplingRule(NamedTuple):
                 f"The sampling rule names labels {self.u} and {self.v}, but the data's run from 0 "
                 f"to {labels - 1}. Use a rule for this data set."
             )
-        # As Python floats, the thresholds are rounded as the degrees were, so ties stay ties.
         kept = (degrees[:, self.u] < self.a / labels) & (degrees[:, self.v] > self.b / labels)
         kept[rows - 1 - degrees[::-1].argmax(0)] = True
         return np.flatnonzero(kept)
@@ -57,7 +56,14 @@ def imbalanced_splits(
 
     `keep` is a `SamplingRule`, or `functools.partial(skew_rows, factor=20)`, or None for all rows.
     """
-    rows = np.asarray(degrees)
+    rows = np.asarray(degrees, np.float64)
+    return split_distributions(rows / rows.sum(1, keepdims=True), keep, folds, seed)
+
+
+def split_distributions(
+    rows: Floats, keep: Callable[[Floats], Indices] | None, folds: int, seed: int
+) -> list[Split]:
+    """For rows that sum to 1. Normalising twice can round a row over a rule's threshold."""
     if not 2 <= folds <= len(rows):
         raise InputError(
             f"{len(rows):,} rows cannot make {folds:,} folds. Ask for 2 or more, and no more than "

@@ -1,5 +1,8 @@
 """Commands for label distributions on one machine."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -60,7 +63,8 @@ def train(
     keep: Keep = None,
 ) -> None:
     """Fit a model, score it, and save it for `tailflower predict`."""
-    from tailflower.ldl import options, training
+    with _collector_paused():
+        from tailflower.ldl import options, training
 
     estimator = options.make_estimators([method], changes or (), population, seed)[method]
     training.train(
@@ -115,10 +119,11 @@ def benchmark(
     keep: Keep = None,
 ) -> None:
     """Compare methods over ten splits, by the RDA paper's protocol."""
-    from tailflower.ldl import options
-    from tailflower.ldl.benchmark import benchmark as run_benchmark
-    from tailflower.ldl.splitting import Protocol
-    from tailflower_core.engine.cores import available_cores
+    with _collector_paused():
+        from tailflower.ldl import options
+        from tailflower.ldl.benchmark import benchmark as run_benchmark
+        from tailflower.ldl.splitting import Protocol
+        from tailflower_core.engine.cores import available_cores
 
     names = list(dict.fromkeys([*(_names(methods) or ESTIMATORS), "uniform"]))
     run_benchmark(
@@ -133,6 +138,17 @@ def benchmark(
         plot=plot,
         workers=workers or available_cores(),
     )
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Scanning what torch and scikit-learn import, then and again at exit, takes about a second."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _names(given: list[str] | None) -> tuple[str, ...]:

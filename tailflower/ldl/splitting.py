@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ildl_local.protocol import SamplingRule, Split, imbalanced_splits
+from ildl_local.protocol import SamplingRule, Split, split_distributions
 from tailflower.ldl.options import parse_rule, rule_named
 from tailflower.ldl.reading import Columns, Rows, Source
 from tailflower.ldl.trials import DataSet
@@ -48,7 +48,7 @@ def prepare(
             )
             kind = "seeds on its own training and test rows"
         else:
-            splits = imbalanced_splits(rows.degrees, keep, protocol.folds, protocol.seed)
+            splits = split_distributions(rows.degrees, keep, protocol.folds, protocol.seed)
             kind = "folds"
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from ildl_local import LabelDistributionEstimator, distribution_metrics, save_estimator
+from ildl_local.metrics import label_scores
 from ildl_local.storage import plain_settings
 from tailflower.display.terminal import show_table
 from tailflower.ldl.output import claimed, say
@@ -125,8 +126,7 @@ def _score(
     return {
         "scored_on": scored_on,
         "test_rows": len(test),
-        "test": scores(predicted)
-        | {"label_errors": np.abs(predicted - test.degrees).mean(0).tolist()},
+        "test": scores(predicted) | label_scores(test.degrees, predicted),
         "constants": {
             "uniform": scores(1 / len(head)),
             "training mean": scores(train.degrees.mean(0)),

@@ -25,6 +25,7 @@ def ldl(monkeypatch, capsys, tmp_path):
     """Run a command in a folder of its own; return its exit status and all that it printed."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("signal.signal", lambda *_: None)
+    monkeypatch.setattr("gc.freeze", lambda: None)
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["tailflower", "ldl", *map(str, arguments)])

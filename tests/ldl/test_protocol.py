@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ildl_local import SamplingRule, head_labels, imbalance_factor, imbalanced_splits, skew_rows
+from tailflower.ldl.options import rule_named
 from tailflower.ldl.reading import Columns
 from tailflower.ldl.splitting import Protocol, prepare
 from tailflower_core.errors import InputError
@@ -17,6 +18,7 @@ def test_benchmark_splits_are_the_authors(shared_folder, real_data, name):
     path = shared_folder / "data" / "ldl" / f"{name}.mat"
     data, _ = prepare(path, name, Columns(), Protocol())
     degrees = real_data(name)[1]
+    np.testing.assert_equal(imbalanced_splits(degrees, rule_named(name)), data.splits)
     for (train, test), expected in zip(data.splits, theirs[name], strict=True):
         assert test.tolist() == expected["test"]
         strongest = np.delete(degrees, test, axis=0).max(0)
