@@ -21,23 +21,21 @@ def report(
     ] = True,
 ) -> None:
     """Write a run's report.html again, or a site's local one."""
+    from client.site import SCORES
+    from server.lineage import RECORD
+    from server.run_folder import SUMMARY
     from tailflower.report import write_report, write_site_report
 
-    run = run.expanduser().absolute()
-    if (run / "run.json").exists() or (run / "summary.json").exists():
+    run = run.expanduser()
+    if (run / RECORD).exists() or (run / SUMMARY).exists():
         print(printable(str(write_report(run, gallery=gallery))))
         return
     # A kit holds the site's home, which has a folder for each experiment.
-    found = (file for depth in range(3) for file in run.glob("*/" * depth + "site.json"))
-    entered = sorted(
-        file.parent for file in found if not (file.parent.parent.parent / "run.json").exists()
-    )
-    entered = [run] if (run / "site.json").exists() else entered
-    if not entered:
+    scores = sorted(file for depth in range(3) for file in run.glob("*/" * depth + SCORES))
+    if not scores:
         raise InputError(
-            f"{run} holds no run. Give a run's folder (its --out), or the folder of a site that "
-            "has taken part in one."
+            f"{run} holds no run, and no site's scores. Give a run's folder (its --out), or the "
+            "kit of a site that has finished a run."
         )
-    finished = [folder for folder in entered if (folder / "scores.json").exists()]
-    for folder in finished or entered:
-        print(printable(str(write_site_report(folder, gallery=gallery))))
+    for file in scores:
+        print(printable(str(write_site_report(file.parent, gallery=gallery))))

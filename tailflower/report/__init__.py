@@ -12,13 +12,17 @@ def write_report(folder: str | Path, *, gallery: bool = True) -> Path:
 
     Without `gallery`, it holds no training sample's image or name.
     """
+    from server.lineage import RECORD
+    from server.run_folder import SUMMARY
     from tailflower.report.estimator_page import Fit, estimator_page
     from tailflower.report.run_facts import read_run
     from tailflower.report.run_page import run_page
 
     folder = Path(folder).expanduser()
-    fit = Fit.of(folder)
-    html = estimator_page(folder, fit) if fit else run_page(read_run(folder, gallery=gallery))
+    if not (folder / RECORD).exists() and (fit := Fit.read(folder / SUMMARY)):
+        html = estimator_page(folder.resolve().name, fit)
+    else:
+        html = run_page(read_run(folder, gallery=gallery))
     write_atomically(folder / REPORT, html)
     return folder / REPORT
 

@@ -31,7 +31,7 @@ def from_zero(
     title: str, values: Collection[float], written: Callable[[float], str] = "{:g}".format
 ) -> Axis:
     low, high = min([0, *values]), max([0, *values])
-    step = _round_step((high - low or 1) / 5)
+    step = _round_step(max(high - low or 1, 1e-9) / 5)
     first = math.floor(low / step)
     last = max(math.ceil(high / step), first + 1)
     ticks = {n * step: written(n * step) for n in range(first, last + 1)}

@@ -36,7 +36,7 @@ def recall_by_size(scores: ClassScores) -> Html | None:
     x = axes.falling_sizes(f"{kind} samples in the class", [dot.x for dot in dots])
     title = "Recall against class size"
     keys = legend(swatch(group, group) for group, members in scores.groups.items() if members)
-    return figure(title, caption, keys, scatter(title, x, axes.shares("recall"), dots))
+    return figure(title, caption, scatter(title, x, axes.shares("recall"), dots), keys)
 
 
 def class_list(scores: ClassScores, personal: ClassScores | None = None) -> Html | None:
@@ -86,10 +86,10 @@ def confusion(scores: ClassScores) -> Content:
     caption += f" Colour shows the share of the row.{maps.pooling_remark(counts)}"
     if maps.fits_a_table(counts):
         shown = maps.shaded_table(names, names, counts, shades, "true ↓  answered →")
-        return figure(title, caption, shown)
-    x = axes.counting("class answered, by rank in size", len(names))
-    shown = maps.picture(title, x, names, "true class, by rank in size", {"blue": shades})
-    return tag("div.pair", figure(title, caption, shown), _mistakes(scores))
+    else:
+        x = axes.counting("class answered, by rank in size", len(names))
+        shown = maps.picture(title, x, names, "true class, by rank in size", {"blue": shades})
+    return tag("div.pair.wide-first", figure(title, caption, shown), _mistakes(scores))
 
 
 def largest_off_diagonal(matrix: np.ndarray, most: int) -> list[tuple[int, int, int]]:

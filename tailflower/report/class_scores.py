@@ -54,7 +54,8 @@ class ClassScores:
     def margin(self, members: Sequence[int]) -> float | None:
         """Half the 95% interval of these classes' mean recall.
 
-        Each class's variance is Agresti and Coull's, which is not zero at a recall of 0 or 1.
+        Each recall is drawn towards a half, as Agresti and Coull do, so that its variance is not
+        zero at 0 or 1. Their larger count is not used: over many small classes it is too sure.
         """
         if not (self.tested and self.recall):
             return None
@@ -62,7 +63,7 @@ class ClassScores:
         for number in members:
             if tested := self.tested[number]:
                 share = ((self.recall[number] or 0) * tested + Z**2 / 2) / (tested + Z**2)
-                variances.append(share * (1 - share) / (tested + Z**2))
+                variances.append(share * (1 - share) / tested)
         return Z * math.sqrt(sum(variances)) / len(variances) if variances else None
 
 

@@ -32,8 +32,8 @@ def recall_curves(run: Run) -> Html | None:
     where = "on the test set" if run.on_test_set else "averaged over the sites' held-out data"
     if lines:
         title, y = "Head, medium and tail", axes.shares("mean recall")
-        caption = "Head classes are the largest, and hold 75% of the training samples; medium ones"
-        caption += " hold the next 20%, and the tail the rest."
+        caption = "Ranked by size, head classes hold the first 75% of the training samples, medium"
+        caption += " ones up to 95%, and the rare classes of the tail the rest."
         caption = "The config names the groups." if run.config.evaluate.groups else caption
     else:
         title, y, caption = "Accuracy", axes.shares("share right"), f"Measured {where}."
@@ -66,4 +66,4 @@ def loss_curve(run: Run) -> Html | None:
         return None
     title, x, y = "Training loss", round_axis(run), axes.from_zero("", run.loss.values())
     chart = line_chart(title, x, y, [Line(title, "plain", run.loss)], relabel_marker(run, x))
-    return figure(title, "The sites' mean, weighted by their samples.", chart)
+    return figure(title, "The mean over all samples used.", chart)

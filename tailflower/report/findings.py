@@ -66,25 +66,24 @@ def _beats_guessing(scores: ClassScores) -> bool:
     return scores.numbers["balanced_accuracy"] - (scores.margin(measured) or 0) > 1 / len(measured)
 
 
-def _class_tiles(scores: ClassScores) -> Iterator[tuple[str, str, str]]:
-    def within(margin: float | None) -> str:
-        return "" if margin is None else f" ± {100 * margin:.1f} points"
+def _class_tiles(scores: ClassScores) -> Iterator[tuple[str, Content, str]]:
+    def written(key: str, margin: float | None) -> Content:
+        within = None if margin is None else tag("span", f" ±{100 * margin:.1f}")
+        return percent(scores.numbers[key]), within
 
-    numbers, tested = scores.numbers, sum(scores.tested or ())
-    remark = ""
+    tested, margin = sum(scores.tested or ()), None
     if tested:
-        low, high = wilson(numbers["accuracy"], tested)
-        remark = f"{counted(tested, 'sample')},{within((high - low) / 2)}"
-    yield "Accuracy", percent(numbers["accuracy"]), remark
-    titles = {"balanced_accuracy": "Balanced accuracy"} | {g: f"{g.title()} recall" for g in GROUPS}
-    for key, title in titles.items():
-        if key in numbers:
-            members = [
-                n for n in scores.measured if key not in GROUPS or scores.group_of.get(n) == key
-            ]
-            classes = counted(len(members), "class", "classes") if members else ""
-            remark = ",".join(filter(None, (classes, within(scores.margin(members)))))
-            yield title, percent(numbers[key]), remark
+        low, high = wilson(scores.numbers["accuracy"], tested)
+        margin = (high - low) / 2
+    yield "Accuracy", written("accuracy", margin), counted(tested, "sample") if tested else ""
+    for key in ("balanced_accuracy", *GROUPS):
+        if key in scores.numbers:
+            title, members = "Balanced accuracy", list(scores.measured)
+            if key in GROUPS:
+                title = f"{key.title()} recall"
+                members = [n for n in members if scores.group_of.get(n) == key]
+            remark = f"mean of {counted(len(members), 'class', 'classes')}" if members else ""
+            yield title, written(key, scores.margin(members)), remark
 
 
 def _class_points(scores: ClassScores) -> Iterator[Content]:
@@ -108,7 +107,7 @@ def _class_points(scores: ClassScores) -> Iterator[Content]:
     elif measured[weakest] < 1:
         of = f" of its {counted(tested[weakest], 'sample')}" if tested else " of its samples"
         found = f": the model finds {percent(measured[weakest])}{of}."
-        yield point("The weakest class", "is ", named(names[weakest]), found)
+        yield point("The weakest class", "is “", named(names[weakest]), "”", found)
     if untested := [names[n] for n in scores.order if n not in measured]:
         lead = f"{counted(len(untested), 'class has', 'classes have')} no samples to be tested on,"
         yield point(lead, "and no figure here covers ", some_names(untested), ".", warning=True)

@@ -9,9 +9,9 @@ from tailflower_core.data.names import counted
 
 FLOWS_LISTED = 8
 _WHY = (
-    "FedReLa gives some samples of a large class the label of a rarer class that they resemble, "
-    "to push back the boundary between the two. A moved label was not found to be wrong, and the "
-    "original data is unchanged."
+    "FedReLa gives some samples the label of a class that they resemble and that is rarer at their "
+    "site, to win that class more room. It does so on purpose: the first label was not found to "
+    "be wrong, and the data itself is unchanged."
 )
 
 
@@ -26,7 +26,8 @@ def relabeling(
     moves = figure("The largest moves", f"{counted(total, 'label')} moved in all.", listed)
     if not samples:
         return tag("p", _WHY), moves
-    caption = f"{len(samples):,} of the {total:,}, taken evenly from all moves, and not picked. "
+    caption = f"{len(samples):,} of the {total:,}, taken at even steps from all of them. "
+    caption = "All of them. " if len(samples) == total else caption
     shown = _images(samples) if any(sample.png for sample in samples) else _rows(samples)
     notice = tag("strong.warning", warning) if warning else None
     return tag("p", _WHY), moves, figure("Re-labeled samples", (caption, notice), shown)
@@ -43,18 +44,13 @@ def _images(samples: Sequence[Moved]) -> Html:
 
 
 def _rows(samples: Sequence[Moved]) -> Html:
-    sites = ["Site"] if samples[0].site is not None else []
-    rows = (
-        [
-            named(_name(sample), 60),
-            *(named(sample.site or "") for _ in sites),
-            named(sample.original),
-            named(sample.new),
-            f"{sample.probability:.0%}",
-        ]
-        for sample in samples
-    )
-    return table(("Sample", *sites, "From", "To", "Chance of the move"), rows, 3 + len(sites))
+    def row(sample: Moved) -> list[Content]:
+        site = [named(sample.site)] if sample.site else []
+        move = named(sample.original), named(sample.new), f"{sample.probability:.0%}"
+        return [named(_name(sample), 60), *site, *move]
+
+    headings = ["Sample", *["Site"] * bool(samples[0].site), "From", "To", "Chance of the move"]
+    return table(headings, map(row, samples), words=len(headings) - 1)
 
 
 def _name(sample: Moved) -> str:

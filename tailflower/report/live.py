@@ -18,7 +18,7 @@ from tailflower_core.data.federation import FederatedData
 from tailflower_core.errors import RunError
 from tailflower_core.files import write_atomically
 
-_SHARE_OF_TIME = 0.01
+_SHARE_OF_TIME = 0.005
 _LEAST_PAUSE = 2.0
 
 logger = logging.getLogger("tailflower.report")

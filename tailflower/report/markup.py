@@ -42,7 +42,9 @@ def tag(selector: str, /, *content: Content, **attributes: object) -> Html:
 
 
 def shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most - 1]}…"
+    """Without its middle, since long names often differ only at the end."""
+    end = most // 3
+    return text if len(text) <= most else f"{text[: most - end - 1]}…{text[-end:]}"
 
 
 def named(name: str, most: int = 40) -> Html:
@@ -66,11 +68,12 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Content]], words: int
     def row(cell: str, values: Sequence[Content]) -> Html:
         return tag("tr", (tag(cell + ".words" * (n < words), v) for n, v in enumerate(values)))
 
+    style = "table.list" + ".narrow" * (len(headings) <= 3)
     body = tag("tbody", (row("td", values) for values in rows))
-    return tag("div.scroll", tag("table.list", tag("thead", row("th", headings)), body))
+    return tag("div.scroll", tag(style, tag("thead", row("th", headings)), body))
 
 
-def tiles(facts: Iterable[tuple[str, str, str]]) -> Html | None:
+def tiles(facts: Iterable[tuple[str, Content, str]]) -> Html | None:
     """Headline figures, each with a title and a remark."""
     made = [
         tag("div", tag("dt", title), tag("dd", tag("b", value), tag("small", remark)))

@@ -39,13 +39,13 @@ def holdings(run: Run, sites: list[str]) -> Html | None:
     title = f"Who holds which {kind}"
     caption = "Training samples" if run.classifies else "Summed degrees"
     caption += f" by site and {kind}, the largest first. Only a simulation knows this."
-    caption += f" Colour is logarithmic, up to {held.max():,.0f}." * (max(held.shape) <= 200)
-    blocks = np.log1p(maps.pooled(held))
-    shades = blocks / blocks.max()
+    blocks = maps.pooled(held)
+    shades = np.log1p(blocks) / np.log1p(blocks.max())
     if maps.fits_a_table(held):
         return figure(title, caption, maps.shaded_table(sites, names, held, shades, ""))
     x = axes.counting(f"{kind}, by rank in size", len(names))
     shown = maps.picture(title, x, sites, "site, by rank in size", {"blue": shades})
+    caption += f" Colour is logarithmic, up to {blocks.max():,.0f}."
     return figure(title, caption + maps.pooling_remark(held), shown)
 
 
@@ -97,8 +97,8 @@ def participation(run: Run, sites: list[str]) -> Content:
     y = axes.from_zero("", attendance.seconds.values(), lambda seconds: f"{seconds:g} s")
     took = line_chart("Time", x, y, [Line("time", "plain", attendance.seconds)])
     charts = (
-        figure("Bytes", "The messages' content in each round.", sent),
-        figure("Time", "Each round, with its scoring and any failed attempts.", took),
+        figure("Bytes", "Of all messages in a round.", sent),
+        figure("Time", "Of a round, with its scoring.", took),
         loss_curve(run),
     )
     return tiles(facts), _who_when(run, sites), _reasons(attendance), tag("div.pair", charts)
@@ -108,6 +108,9 @@ def _who_when(run: Run, sites: list[str]) -> Html | None:
     attendance, row_of = run.attendance, {site: row for row, site in enumerate(sites)}
     if not sites:
         return None
+    used_all = by_site(attendance.accepted).total() == len(sites) * attendance.rounds
+    if used_all and not attendance.reasons:
+        return tag("p", "Every site took part in every round, and every reply was used.")
     columns = -(-attendance.rounds // attendance.span)
 
     def matrix(counts: dict[int, Counter[str]]) -> Floats:
@@ -122,15 +125,15 @@ def _who_when(run: Run, sites: list[str]) -> Html | None:
         maps.pooled(matrix(counts)) / possible
         for counts in (attendance.accepted, attendance.left_out)
     )
-    # The root lets one refusal show among the many replies that share its cell.
-    layers = {"blue": 0.7 * used, "orange": np.sqrt(refused)}
+    # One refusal must show among the many replies that share its cell.
+    layers = {"blue": 0.7 * used, "orange": np.where(refused > 0, refused.clip(min=0.7), 0)}
     title, caption = "Who took part when", "A row for each site, the largest first."
     if attendance.span > 1 or len(sites) > maps.MOST_PIXELS:
         caption += " Neighbours share a cell."
     keys = swatch("used", "reply used"), swatch("refused", "left out"), swatch("idle", "not asked")
     x = axes.counting("round", attendance.rounds)
     shown = maps.picture(title, x, sites, "site, by rank in size", layers)
-    return figure(title, caption, legend(keys), shown)
+    return figure(title, caption, shown, legend(keys))
 
 
 def _reasons(attendance: Attendance) -> Html | None:

@@ -1,13 +1,14 @@
 """Charts as inline SVG. Positions are percentages, so text keeps its size on any screen."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from tailflower.report.axes import Axis
 from tailflower.report.markup import Content, Html, shortened, tag
 
 _MOST_POINTS = 400
-_LETTER, _LINE = 0.85, 6.5
+_LETTER, _LINE = 0.85, 5.5
 """The room that text takes, in percent of a plot as wide as the page."""
 
 
@@ -52,21 +53,20 @@ def marker(x: Axis, value: float, label: str) -> Content:
 def line_chart(
     about: str, x: Axis, y: Axis, lines: Sequence[Line], *marks: Content, height: int = 150
 ) -> Content:
-    paths, lone = [], []
+    paths, ends = [], []
     for line in lines:
         points = _thinned(list(line.values.items()))
         path = "L".join(f"{x.at(a):.2f} {100 - y.at(b):.1f}" for a, b in points)
         paths.append(tag(f"path.{line.style}", d=f"M{path}"))
         for a, b in points[-1:]:
-            lone.append(tag(f"circle.{line.style}", cx=_along(x, a), cy=_down(y, b), r=2.5))
+            ends.append(tag(f"circle.{line.style}", cx=_along(x, a), cy=_down(y, b), r=2.5))
     stretched = tag("svg", paths, viewBox="0 0 100 100", preserveAspectRatio="none")
     keys = (
         (tag("svg", tag(f"path.{line.style}", d="M0 4H24"), width=24, height=8), line.title)
         for line in lines
     )
-    return legend(keys) if len(lines) > 1 else None, frame(
-        about, x, y, height, marks, stretched, lone
-    )
+    chart = frame(about, x, y, height, stretched, ends, marks)
+    return chart, legend(keys) if len(lines) > 1 else None
 
 
 def scatter(about: str, x: Axis, y: Axis, dots: Sequence[Dot]) -> Html:
@@ -99,13 +99,15 @@ def bar(share: float, style: str) -> Html:
 def _names(x: Axis, y: Axis, dots: Sequence[Dot]) -> Iterator[Html]:
     taken = [(x.at(dot.x) - 0.5, x.at(dot.x) + 0.5, y.at(dot.y)) for dot in dots]
     for dot in sorted(dots, key=lambda dot: dot.y):
-        name, centre, level = shortened(dot.name, 18), x.at(dot.x), y.at(dot.y)
-        for side, anchor in ((1, "start"), (-1, "end")):
+        name, centre = shortened(dot.name, 18), x.at(dot.x)
+        for lower, side in product((0, 1), (1, -1)):
             left, right = sorted((centre + side, centre + side * (1.2 + _LETTER * len(name))))
+            level = y.at(dot.y) - lower * _LINE
             free = all(b < left or a > right or abs(at - level) > _LINE for a, b, at in taken)
-            if free and left >= 0 and right <= 100:
+            if free and left >= 0 and right <= 100 and level >= 0:
                 taken.append((left, right, level))
-                place = {"x": _along(x, dot.x), "y": _down(y, dot.y), "dx": 9 * side, "dy": 4}
+                anchor = "start" if side > 0 else "end"
+                place = {"x": _along(x, dot.x), "y": f"{100 - level:.1f}%", "dx": 8 * side, "dy": 4}
                 yield tag("text.label.name", name, text_anchor=anchor, **place)
                 break
 

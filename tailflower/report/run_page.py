@@ -89,9 +89,9 @@ def _relabeling(run: Run) -> Content:
 def _disclosure(run: Run) -> Content:
     if not run.gallery or run.config.data.source in BUILT_IN_DATA:
         return None
-    held = "images" if run.gallery[0].png else "rows' names (not their cells)"
+    held = "images, the names" if run.gallery[0].png else "names (not the cells)"
     return (
-        f"This file holds {len(run.gallery)} of your training {held} and their labels. ",
+        f"This file holds the {held} and the labels of {len(run.gallery)} training samples. ",
         tag("code", "tailflower report RUN --no-gallery"),
         " writes it without them.",
     )

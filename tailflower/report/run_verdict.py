@@ -1,5 +1,6 @@
 """What a run comes to: how it ended, what its model scores, and what that does not show."""
 
+from collections import Counter
 from collections.abc import Iterator
 from statistics import fmean
 
@@ -12,7 +13,7 @@ from tailflower.report.findings import (
     point,
     verdict,
 )
-from tailflower.report.markup import Content, Html, tag
+from tailflower.report.markup import Content, Html, shortened, tag
 from tailflower.report.run_facts import Run
 from tailflower.report.stored import numbers_of
 from tailflower.report.wording import in_words, percent, some_names
@@ -20,10 +21,11 @@ from tailflower_core.data.names import counted
 
 
 def run_verdict(run: Run, scores: ClassScores, privacy: Content) -> Html:
-    model = "The model" if run.federated else "A site's own model"
+    model = "The model" if run.federated else "The average site's own model"
     if run.status != "finished":
         model = f"The model of round {run.scored_round}"
-    where = "the test set" if run.on_test_set else "a site's held-out data"
+    where = "the test set" if run.on_test_set else "the sites' held-out data"
+    where = where if run.federated else "its held-out data"
     if run.classifies and "accuracy" in scores.numbers:
         findings = class_findings(scores, model, where)
     elif not run.classifies and "intersection" in scores.numbers:
@@ -32,6 +34,9 @@ def run_verdict(run: Run, scores: ClassScores, privacy: Content) -> Html:
     else:
         yet = " yet" if run.status == "running" else ""
         findings = Findings(f"No model has been scored{yet}.", None, [])
+        if run.status == "finished":
+            why = "The server has no test set, and no site sent scores."
+            findings.points.append(point(why, "The sites' own reports may have some."))
     findings.points.extend([*_relabeling(run), *_personal_models(run), *_absences(run)])
     if findings.tiles:
         findings.points.append(_basis(run))
@@ -53,6 +58,8 @@ def _ending(run: Run) -> Content:
     if run.status == "failed" and last and not last["applied"]:
         good = counted(len(last["accepted"]), "good reply", "good replies")
         why = f"Round {last['round']:,} had {good}, and needed {last['quorum']:,}. "
+        for reason, _ in Counter(last["left_out"].values()).most_common(1):
+            why += f"The commonest reason for leaving a site out: {shortened(reason, 200)}. "
     ended = "failed" if run.status == "failed" else "was stopped"
     return point(f"This run {ended}, with {reached}.", why, "Nothing below is a final result.")
 
@@ -64,9 +71,7 @@ def _relabeling(run: Run) -> Iterator[Content]:
     before, now = relabel.round - 1, numbers_of(run.scores)
     keys = ("tail", "medium", "head") if "tail" in now else ("balanced_accuracy", "accuracy")
     changes = [
-        f"{key.replace('_', ' ')}{' recall' * ('accuracy' not in key)} "
-        f"{'rose' if now[key] > was else 'fell' if now[key] < was else 'went'} "
-        f"from {percent(was)} to {percent(now[key])}"
+        _change(key, was, now[key])
         for key in keys
         if key in now and (was := run.curves.get(key, {}).get(before)) is not None
     ]
@@ -78,7 +83,7 @@ def _relabeling(run: Run) -> Iterator[Content]:
     moved = "the sites re-labeled some of their samples"
     if run.truth:
         share = percent(run.truth.share_moved) if run.truth.share_moved else "none"
-        moved = f"the sites moved {share} of their training labels to rarer classes"
+        moved = f"the sites moved {share} of their training labels to locally rarer classes"
     also = "Training went on" + " at another learning rate" * (relabel.lr_scale != 1)
     doubt = (
         f" {also}, so only a second run with ",
@@ -86,6 +91,13 @@ def _relabeling(run: Run) -> Iterator[Content]:
         " can tell how much of that is due to re-labeling.",
     )
     yield point("Re-labeling.", f"From round {relabel.round:,} {moved}.", since, since and doubt)
+
+
+def _change(key: str, was: float, now: float) -> str:
+    name = key.replace("_", " ") if "accuracy" in key else f"{key} recall"
+    if percent(was) == percent(now):
+        return f"{name} stayed at {percent(now)}"
+    return f"{name} {'rose' if now > was else 'fell'} from {percent(was)} to {percent(now)}"
 
 
 def _personal_models(run: Run) -> Iterator[Content]:
@@ -108,8 +120,8 @@ def _absences(run: Run) -> Iterator[Content]:
     attendance = run.attendance
     left_out = by_site(attendance.left_out)
     if never := sorted(left_out.keys() - by_site(attendance.accepted).keys()):
-        lead = f"The model has learned nothing from {counted(len(never), 'site')}"
-        yield point(lead, "that it asked: ", some_names(never), ".", warning=True)
+        lead = f"{counted(len(never), 'site')} never gave a usable reply:"
+        yield point(lead, some_names(never), ".", warning=True)
     elif left_out:
         yield point(
             "Not every reply counted.",
@@ -123,11 +135,11 @@ def _absences(run: Run) -> Iterator[Content]:
 
 
 def _basis(run: Run) -> Content:
-    where = "The model never trained on the test set."
+    remarks = []
+    if run.done:
+        remarks.append("The figures are those of the latest round scored, not of the best.")
     if not run.on_test_set:
-        where = "Each site scored data that it held out, and every site counts the same."
-    which = " The figures are the latest, not those of the best round." if run.done else ""
-    margins = " A ± is a 95% margin for the choice of test samples alone." * (
-        "confusion" in run.scores
-    )
-    return point("One run, one seed.", where, which, margins)
+        remarks.append("Scores are means over the sites, each of which counts the same.")
+    if run.on_test_set and "confusion" in run.scores:
+        remarks.append("A ± is a 95% margin, in points, for the choice of test samples alone.")
+    return point("One run, one seed.", " ".join(remarks))
