@@ -29,14 +29,14 @@ def recall_curves(run: Run) -> Html | None:
         for group in GROUPS
         if group in groups and (curve := run.curves.get(group))
     ]
-    where = "on the test set" if run.on_test_set else "averaged over the sites' held-out data"
+    where = "On the test set." if run.on_test_set else "The mean over the sites' held-out data."
     if lines:
         title, y = "Head, medium and tail", axes.shares("mean recall")
         caption = "Ranked by size, head classes hold the first 75% of the training samples, medium"
         caption += " ones up to 95%, and the rare classes of the tail the rest."
         caption = "The config names the groups." if run.config.evaluate.groups else caption
     else:
-        title, y, caption = "Accuracy", axes.shares("share right"), f"Measured {where}."
+        title, y, caption = "Accuracy", axes.shares("share right"), where
         if "accuracy" in run.curves:
             lines = [Line("accuracy", "head", run.curves["accuracy"])]
     if balanced := run.curves.get("balanced_accuracy"):

@@ -55,7 +55,7 @@ def estimator_page(name: str, fit: Fit) -> str:
 def _basis(fit: Fit) -> Iterator[Content]:
     held_out = fit.scored_on == "holdout"
     if fit.population:
-        yield point("The population assumed:", fit.population.assumption)
+        yield point("The population:", fit.population.assumption)
         if held_out and fit.population.corrected:
             yield point(
                 "These scores do not measure the model on that population,",

@@ -32,7 +32,7 @@ def by_label(labels: Sequence[str], scores: Scores, totals: Sequence[float] | No
     """`totals` are the labels' degrees, summed over the training rows."""
     true, predicted, error = (
         list_of(scores, key, len(labels))
-        for key in ("true_degrees", "predicted_degrees", "label_errors")
+        for key in ("true_degree", "predicted_degree", "degree_error")
     )
     if not (true and predicted and error):
         return None

@@ -110,7 +110,9 @@ def _who_when(run: Run, sites: list[str]) -> Html | None:
         return None
     used_all = by_site(attendance.accepted).total() == len(sites) * attendance.rounds
     if used_all and not attendance.reasons:
-        return tag("p", "Every site took part in every round, and every reply was used.")
+        return tag(
+            "p", "Each site listed above took part in every round, and every reply was used."
+        )
     columns = -(-attendance.rounds // attendance.span)
 
     def matrix(counts: dict[int, Counter[str]]) -> Floats:

@@ -80,7 +80,7 @@ def _relabeling(run: Run) -> Iterator[Content]:
         rate = f"In round {relabel.round:,} the learning rate was scaled by {relabel.lr_scale:g}."
         yield point("No re-labeling.", rate, since)
         return
-    moved = "the sites re-labeled some of their samples"
+    moved = "the sites were to re-label; the server does not learn how many labels moved"
     if run.truth:
         share = percent(run.truth.share_moved) if run.truth.share_moved else "none"
         moved = f"the sites moved {share} of their training labels to locally rarer classes"

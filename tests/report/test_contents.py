@@ -137,7 +137,8 @@ def test_a_label_distribution_run_is_held_against_a_constant_answer(distribution
     assert "better on 7 of 7 measures" in report.text
     assert [f"{test['kl']:.4f}", f"{plain['kl']:.4f}"] in [row[-2:] for row in report.rows]
     assert "Who holds which label" in report.text
-    assert "<i>awe" in report.text
+    awe = [f"{test[key][2]:.4f}" for key in ("degree_error", "true_degree", "predicted_degree")]
+    assert ["<i>awe", *awe] in report.rows
 
 
 def test_sites_that_train_alone_are_reported_site_by_site(distribution_config, tmp_path, page):
@@ -163,6 +164,7 @@ def test_an_estimators_folder_gets_a_report(distribution_table, tmp_path, page, 
     train(tmp_path / distribution_table, out, make_estimator("sa-bfgs"), **settings)
     text, test = page(write_report(out).parent).text, Result(out).test
     assert (f"matches {test['intersection']:.1%}" if holdout else "has no scores") in text
+    assert ("Predicted degree against label size" in text) == bool(holdout)
 
 
 def test_a_thousand_classes_clients_and_rounds_make_a_small_file(enlarged, page):
@@ -193,3 +195,13 @@ def test_a_damaged_file_is_named_and_the_report_kept(digits_run, tmp_path, name,
     with pytest.raises(InputError, match=f"{name}.*{message}"):
         write_report(run)
     assert (run / "report.html").read_bytes() == (digits_run / "report.html").read_bytes()
+
+
+def test_a_schema_in_the_config_stays_out_of_the_report(table_run, tmp_path, page):
+    run = shutil.copytree(table_run, tmp_path / "run")
+    record = json.loads((run / "run.json").read_bytes())
+    record["config"]["data"]["schema"] = record["data"]
+    (run / "run.json").write_text(json.dumps(record))
+    text = page(write_report(run).parent).text
+    assert "label: diagnosis" in text
+    assert f"{record['data']['columns'][0]['scale']}"[:8] not in text

@@ -56,8 +56,8 @@ def test_a_distribution_model_that_loses_to_a_constant_is_told_so():
 
 
 def test_a_neglected_label_shows_its_share_of_its_true_degree():
-    scores = {"true_degrees": [0.9, 0.1], "predicted_degrees": [0.98, 0.02]}
-    shown = by_label(["joy", "awe"], scores | {"label_errors": [0.08, 0.08]}, [900, 10])
+    scores = {"true_degree": [0.9, 0.1], "predicted_degree": [0.98, 0.02]}
+    shown = by_label(["joy", "awe"], scores | {"degree_error": [0.08, 0.08]}, [900, 10])
     assert "awe: 20% of its true degree" in words(shown)
 
 
