@@ -39,7 +39,7 @@ class NoTraining(FedAvg):
         # As after training, each site's weights differ. Flower would send equal ones only once.
         for array in model.arrays.values():
             if array.is_floating_point():
-                array += 1e-6 * len(site.samples)
+                array *= 1 + 1e-7 * len(site.samples)
         return 0.0
 
 

@@ -43,14 +43,16 @@ class Connection:
 
     def serve(self, patience: float) -> None:
         """Return when the run is complete. `patience` limits each wait for the server."""
-        while True:
-            self._wait_for_server(patience)
-            self._node.serve(self)
-            self._set_serving(False)
-            if self.dismissed:
-                break
-            time.sleep(_RETRY_SECONDS)
-        self._signed_on.unlink()
+        try:
+            while True:
+                self._wait_for_server(patience)
+                self._node.serve(self)
+                self._set_serving(False)
+                if self.dismissed:
+                    break
+                time.sleep(_RETRY_SECONDS)
+        finally:
+            self._signed_on.unlink(missing_ok=True)
         if not self._completed:
             raise RunError(
                 f"The run failed at the server ({self._node.address}); its log says why. "
@@ -71,10 +73,11 @@ class Connection:
             reply = Message(RecordDict(), reply_to=message)
             self._record_sent(reply)
             return reply
-        self._post.update(last_contact=time.time())
+        progress = {}
         if about.message_type == MessageType.TRAIN and about.group_id.isdecimal():
             log.info("Training round %d.", int(about.group_id))
-            self._post.update(round=int(about.group_id))
+            progress = {"round": int(about.group_id)}
+        self._post.update(last_contact=time.time(), **progress)
         return self._app(message, Context(about.run_id, about.dst_node_id, {}, self._state, {}))
 
     def on_failure(self, error: Exception, reply: Message) -> None:

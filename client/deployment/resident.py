@@ -24,8 +24,8 @@ from tailflower_core.text import printable
 log = logging.getLogger("tailflower")
 
 
-def run(post: Post, kit: str, settings: str, patience: float, health: str) -> None:
-    """The job of the worker under `tailflower client`."""
+def run(post: Post, kit: str, settings: str, patience: float, health: str) -> Path | None:
+    """Take part in a run. Returns the site's folder for it, unless it was already over."""
     site_kit, own = SiteKit.open(Path(kit)), SiteSettings.read(Path(settings))
     used: list[Path] = []
 
@@ -42,7 +42,7 @@ def run(post: Post, kit: str, settings: str, patience: float, health: str) -> No
         shares_class_counts=own.share.class_counts,
     )
     serve(site, site_kit, post, patience, health)
-    log.info("The run is complete. This site's models are in %s", used[0] if used else post.out)
+    return used[0] if used else None
 
 
 def serve(site: Site, kit: SiteKit, post: Post, patience: float, health: str) -> None:

@@ -1,7 +1,5 @@
 """The resident server: the ServerApp runs beside its SuperLink, and resumes whatever it finds."""
 
-import json
-import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -43,39 +41,34 @@ def serve(
         loop = RoundLoop(folder, lambda: fleet.names, observer)
         observer.note(f"Serving {listing(sorted(fleet.names.values()))} at {kit.card.address}.")
         service.set_serving(True)
-        if loop.done == loop.method.rounds and _all_have_finished(folder, fleet, loop.done):
+        was_complete = loop.method.rounds == loop.done and (post.out / SUMMARY).exists()
+        if was_complete and loop.done:
             observer.note("This run is complete. Raise train.rounds to go on with it.")
-            _send_home(fleet, observer, min(_LINGER_SECONDS, resolved.policy.join_wait))
-        else:
-            conduct(loop, fleet)
+        heard = conduct(loop, fleet)
+        if was_complete:
+            _send_home(fleet, heard, observer, min(_LINGER_SECONDS, resolved.policy.join_wait))
 
 
-def conduct(loop: RoundLoop, fleet: Fleet) -> None:
-    """Run the ServerApp, and let the sites end as it did. After a stop or a crash they wait."""
+def conduct(loop: RoundLoop, fleet: Fleet) -> set[str]:
+    """Run the ServerApp, and let the sites end as it did. After a stop or a crash they wait.
+
+    Returns the sites that have heard that the run is complete.
+    """
     try:
         create_app(loop)(fleet.grid, fleet.grid.context)
     except TailflowerError:
         fleet.dismiss(completed=False)
         raise
-    fleet.dismiss(completed=True)
+    return fleet.dismiss(completed=True)
 
 
-def _all_have_finished(folder: RunFolder, fleet: Fleet, rounds: int) -> bool:
-    try:
-        summary = json.loads((folder.path / SUMMARY).read_bytes())
-    except (FileNotFoundError, ValueError):
-        return False
-    is_final = summary["status"] == "finished" and summary["rounds"] == rounds
-    return is_final and set(fleet.names.values()) <= summary["sites"]["each"].keys()
-
-
-def _send_home(fleet: Fleet, observer: Observer, seconds: float) -> None:
+def _send_home(fleet: Fleet, heard: set[str], observer: Observer, seconds: float) -> None:
     """Sites that were started again with the server would otherwise wait for it in vain."""
     wait = Wait(seconds, "to hear that it is over", Clock(), observer)
-    left = set(fleet.names.values())
-    while (left := left - fleet.dismiss(completed=True)) and not wait.over:
+    left = set(fleet.names.values()) - heard
+    while left and not wait.over:
         wait.pause(sorted(left))
-        time.sleep(0.2)
+        left -= fleet.dismiss(completed=True)
 
 
 class _Status(Observer):

@@ -1,6 +1,7 @@
 """Commands that set up and run a real federation."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -123,7 +124,7 @@ def client(
     SiteSettings.read(settings)
     opened.private_key()
     arguments = {"settings": str(settings), "patience": wait, "health": health}
-    _launch(opened.name, "client.deployment.resident:run", kit, out, arguments)
+    _launch(opened.name, "tailflower.deployment.client_job:run", kit, out, arguments)
 
 
 @commands.command()
@@ -152,7 +153,7 @@ def stop(folder: Started) -> None:
 
 
 def _launch(
-    name: str, entry: str, kit: Path, out: Path | None, arguments: dict[str, object]
+    name: str, entry: str, kit: Path, out: Path | None, arguments: Mapping[str, object]
 ) -> None:
     from tailflower_core.deployment.post import Post
     from tailflower_core.deployment.supervisor import Supervisor

@@ -5,8 +5,10 @@ from pathlib import Path
 
 from server.deployment.resident import serve
 from server.deployment.settings import load_server_config
+from server.observer import Observers
 from tailflower.display.closing import show_result
 from tailflower.display.progress import Progress
+from tailflower.report.live import reporting
 from tailflower.result import Result
 from tailflower_core.deployment.kits import ServerKit
 from tailflower_core.deployment.post import Post
@@ -26,5 +28,7 @@ def run(
 ) -> None:
     keep_freed_memory()
     settings = load_server_config(Path(config), changes)
-    serve(post, ServerKit.open(Path(kit)), settings, _Logged(post.out, quiet=True), listen, health)
+    with reporting(post.out, settings) as report:
+        observer = Observers(_Logged(post.out, quiet=True), report)
+        serve(post, ServerKit.open(Path(kit)), settings, observer, listen, health)
     show_result(Result(post.out))

@@ -34,7 +34,9 @@ class Post:
 
     def claim(self) -> int:
         """Return a descriptor that keeps others out until every process holding it has ended."""
-        self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        # A site's folder holds its re-labels, and a log that can quote its data.
+        for folder in (self.out, self.folder):
+            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         descriptor = os.open(self._lock_file, os.O_RDWR | os.O_CREAT, 0o600)
         deadline = time.monotonic() + _CLAIM_SECONDS
         while not _try_lock(descriptor, fcntl.LOCK_EX):

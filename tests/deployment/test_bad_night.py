@@ -86,12 +86,14 @@ def test_killing_a_site_and_then_the_server_loses_no_round_and_repeats_none(
     assert [(line["round"], line["clients"]) for line in run.metrics] == [
         (round_, 2) for round_ in range(1, 8)
     ]
+    assert (run.folder / "report.html").exists()
     assert "Going on after round 4" in deployment.log("server")
     assert deployment.log("site-2").count("Training round 5.") == 2
     final = weights(expected.folder / "model.safetensors")
     torch.testing.assert_close(weights(run.folder / "model.safetensors"), final, rtol=0, atol=0)
     for site in ("site-1", "site-2"):
         (kept,) = deployment.kit(site).glob("run/*/model.safetensors")
+        assert kept.with_name("report.html").exists()
         personal = weights(expected.folder / f"clients/{site}/personal.safetensors")
         torch.testing.assert_close(weights(kept), final, rtol=0, atol=0)
         own = weights(kept.with_name("personal.safetensors"))

@@ -12,8 +12,10 @@ from flwr.app import Array, ArrayRecord, Message, RecordDict
 from server.deployment.fleet import Fleet
 from server.deployment.gateway import LARGEST_REQUEST
 from strategies.base.flower_private import link_state
+from strategies.base.flower_private.local_runs import assign_id
+from strategies.base.flower_private.supernode import SuperNode
 from tailflower.deployment.provisioning import free_port, provision
-from tailflower_core.deployment.kits import ServerKit, node_id
+from tailflower_core.deployment.kits import ServerKit, SiteKit, node_id
 from tailflower_core.deployment.post import Post
 from tailflower_core.errors import InputError, RunError
 
@@ -46,6 +48,11 @@ def connect(fleet, kits, toy_worker, eventually):
 def request(name, group="1", values=VALUES):
     content = RecordDict({"arrays": ArrayRecord({"w": Array(values)})})
     return Message(content, node_id(name), "train", group_id=group)
+
+
+def sign_on_and_off(kits, name):
+    kit = SiteKit.open(kits / "sites" / name)
+    SuperNode(kit.card.address, kit.authority(), kit.private_key()).knock()
 
 
 def doubled(reply):
@@ -96,11 +103,7 @@ def test_a_site_that_dies_with_a_request_is_given_it_again(fleet, connect, event
 
 
 def test_a_request_to_a_site_that_stays_away_ends_in_an_error(fleet, kits, monkeypatch):
-    from strategies.base.flower_private.supernode import SuperNode
-    from tailflower_core.deployment.kits import SiteKit
-
-    kit = SiteKit.open(kits / "sites/york")
-    SuperNode(kit.card.address, kit.authority(), kit.private_key()).knock()
+    sign_on_and_off(kits, "york")
     ids = fleet.grid.push_messages([request("york")])
     assert fleet.grid.pull_messages(ids) == []
     monkeypatch.setattr(link_state, "GRACE_SECONDS", 0)
@@ -190,3 +193,33 @@ def test_a_port_in_use_is_named(fleet, kits, tmp_path):
     second = Fleet(ServerKit.open(kits / "server"), Post(tmp_path / "second"))
     with pytest.raises(InputError, match=r"Cannot listen on 127\.0\.0\.1"), second.open():
         pass
+
+
+def test_a_site_cannot_reply_in_anothers_name(fleet, kits):
+    from flwr.common.serde import message_to_proto
+    from flwr.proto.fleet_pb2 import PushMessagesRequest
+    from flwr.proto.message_pb2 import ObjectTree
+    from flwr.proto.node_pb2 import Node
+    from flwr.supernode.fleet_http_client import FleetHttpClient
+    from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
+
+    def push_as(name, reply):
+        kit = SiteKit.open(kits / "sites" / name)
+        signer = NodeAuthHttpInterceptor(kit.private_key(), kit.private_key().public_key())
+        call = PushMessagesRequest(
+            node=Node(node_id=node_id(name)),
+            messages_list=[message_to_proto(reply)],
+            message_object_trees=[ObjectTree(object_id=reply.metadata.message_id)],
+        )
+        address, authority = kit.card.address, kit.authority()
+        with FleetHttpClient.from_server_address(address, False, authority, [signer]) as client:
+            return client.PushMessages(call)
+
+    sign_on_and_off(kits, "york")
+    asked = request("york")
+    fleet.grid.push_messages([asked])
+    reply = Message(RecordDict(), reply_to=asked)
+    assign_id(reply, reply.object_id)
+    with pytest.raises(httpx.HTTPStatusError, match="400"):
+        push_as("leeds", reply)
+    assert push_as("york", reply).objects_to_push == [reply.metadata.message_id]

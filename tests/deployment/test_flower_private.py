@@ -36,7 +36,10 @@ def test_every_private_import_resolves(part):
     ("ours", "hooks"),
     [
         ("object_store:SpooledStore", "preregister put get delete"),
-        ("link_state:ResidentLinkState", "delete_messages store_object"),
+        (
+            "link_state:ResidentLinkState",
+            "delete_messages store_object store_message_and_object_tree",
+        ),
         (
             "supernode:_ResidentNodeState",
             "set_node_id store_fab create_task get_message_processing_duration "

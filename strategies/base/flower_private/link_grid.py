@@ -5,38 +5,20 @@ import time
 from collections.abc import Iterable
 
 from flwr.app import Context, Message, RecordDict
-from flwr.serverapp import Grid
-from flwr.supercore.run import Run
 
 from strategies.base.flower_private.identity import SERVER_NODE_ID, act_as_server
 from strategies.base.flower_private.link_state import ResidentLinkState
+from strategies.base.flower_private.local_runs import OneRunGrid
 
 _LONGEST_PULL_SECONDS = 0.2
 
 
-class LinkGrid(Grid):
+class LinkGrid(OneRunGrid):
     def __init__(self, state: ResidentLinkState) -> None:
         self._state = state
+        self.set_run(state.get_run_info(run_ids=[state.run_id])[0])
         self.context = Context(state.run_id, SERVER_NODE_ID, {}, RecordDict(), {})
         act_as_server(state.run_id)
-
-    def set_run(self, run: Run) -> None:
-        if run.run_id != self._state.run_id:
-            raise ValueError("This SuperLink serves one run.")
-
-    @property
-    def run(self) -> Run:
-        return self._state.get_run_info(run_ids=[self._state.run_id])[0]
-
-    def create_message(
-        self,
-        content: RecordDict,
-        message_type: str,
-        dst_node_id: int,
-        group_id: str,
-        ttl: float | None = None,
-    ) -> Message:
-        return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
 
     def get_node_ids(self) -> list[int]:
         return sorted(self._state.get_nodes(self._state.run_id))

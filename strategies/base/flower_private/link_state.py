@@ -13,12 +13,14 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from flwr.app import Error, Message, RecordDict
+from flwr.app.message import make_message
 from flwr.common.constant import (
     HEARTBEAT_DEFAULT_INTERVAL,
     NOOP_ACCOUNT_NAME,
     NOOP_FLWR_AID,
     ErrorCode,
 )
+from flwr.proto.message_pb2 import ObjectTree
 from flwr.proto.node_pb2 import NodeInfo
 from flwr.server.superlink.linkstate.in_memory_linkstate import InMemoryLinkState
 from flwr.server.superlink.linkstate.utils import create_message_error_unavailable_ins_message
@@ -135,6 +137,15 @@ class ResidentLinkState(InMemoryLinkState):
                     self._store.release(message_id)
                     del self._open[request.metadata.dst_node_id]
 
+    def store_message_and_object_tree(
+        self, message: Message, object_tree: ObjectTree, session_id: str
+    ) -> tuple[bool, list[str]]:
+        """Flower would keep the upload session of a reply that came too late."""
+        stored, missing = super().store_message_and_object_tree(message, object_tree, session_id)
+        if not missing:
+            self._cleanup_push_session(session_id, cleanup_messages=False)
+        return stored, missing
+
     def store_object(
         self, run_id: int, session_id: str, object_id: str, object_content: bytes
     ) -> bool:
@@ -165,7 +176,7 @@ class ResidentLinkState(InMemoryLinkState):
 
     def _offer(self, message: Message) -> None:
         node_id = message.metadata.dst_node_id
-        envelope = Message(content=RecordDict(), metadata=copy.copy(message.metadata))
+        envelope = make_message(content=RecordDict(), metadata=copy.copy(message.metadata))
         tree, parts = get_object_tree(message), get_all_nested_objects(message)
         with self.lock:
             self._close(node_id)
@@ -179,7 +190,7 @@ class ResidentLinkState(InMemoryLinkState):
 
     def _no_reply(self, message_id: str, reason: str) -> Message:
         about = create_message_error_unavailable_ins_message(message_id, self.run_id).metadata
-        return Message(error=Error(ErrorCode.NODE_UNAVAILABLE, reason), metadata=about)
+        return make_message(error=Error(ErrorCode.NODE_UNAVAILABLE, reason), metadata=about)
 
     def _whole_reply(self, message_id: str) -> Message | None:
         reply_id = self.message_ins_id_to_message_res_id.get(message_id)

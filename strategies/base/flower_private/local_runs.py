@@ -1,11 +1,33 @@
 """What a SuperLink would do for a run, for a Grid that has none."""
 
-from flwr.app import Message
+from flwr.app import Message, RecordDict
+from flwr.serverapp import Grid
 from flwr.supercore.run import Run
 
 from strategies.base.flower_private.identity import act_as_server
 
-__all__ = ["Run", "assign_id", "start_local_run"]
+__all__ = ["OneRunGrid", "Run", "assign_id", "start_local_run"]
+
+
+class OneRunGrid(Grid):
+    """The parts of a Grid that do not depend on how its messages travel."""
+
+    def set_run(self, run: Run) -> None:
+        self._run = run
+
+    @property
+    def run(self) -> Run:
+        return self._run
+
+    def create_message(
+        self,
+        content: RecordDict,
+        message_type: str,
+        dst_node_id: int,
+        group_id: str,
+        ttl: float | None = None,
+    ) -> Message:
+        return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
 
 
 def start_local_run() -> Run:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from flwr.app import Message
+from flwr.app.message import make_message
 from flwr.proto.message_pb2 import ObjectTree
 from flwr.supercore.inflatable.inflatable_object import iterate_object_tree
 from flwr.supercore.inflatable.inflatable_utils import inflate_object_from_contents
@@ -82,5 +83,5 @@ def assemble(store: ObjectStore, envelope: Message) -> Message:
     if not isinstance(message, Message):
         raise TypeError(f"A {type(message).__name__} came in place of a message.")
     if message.has_error():
-        return Message(error=message.error, metadata=envelope.metadata)
-    return Message(content=message.content, metadata=envelope.metadata)
+        return make_message(error=message.error, metadata=envelope.metadata)
+    return make_message(content=message.content, metadata=envelope.metadata)

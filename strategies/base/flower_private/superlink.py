@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 import time
 
+from fastapi import HTTPException
 from flwr.proto.fleet_pb2 import PullMessagesRequest, PushMessagesRequest
 from flwr.supercore.constant import FLEET_HTTP_PUBLIC_KEY_HEADER
+from flwr.supercore.logger import update_console_handler
 from flwr.superlink.main import create_app
 from flwr.superlink.routers.fleet.router import router
-from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -28,6 +29,7 @@ _HOLD_SECONDS = 25.0  # A SuperNode gives up on a call after 30 s.
 
 def create_superlink(state: ResidentLinkState) -> ASGIApp:
     """The result also serves the Control and Runtime APIs: put a gateway in front of it."""
+    update_console_handler(colored=False)
     app = create_app()
     app.state.linkstate_factory.state_instance = state
     app.state.enable_supernode_auth = True
@@ -50,11 +52,15 @@ class _AuthenticatedCalls:
         request = scope["state"].get("protobuf_request")
         if node := getattr(request, "node", None):
             self._state.last_contact[node.node_id] = time.time()
+        about = [message.metadata for message in getattr(request, "messages_list", ())]
+        run_id = self._state.run_id
+        if any(getattr(part, "run_id", run_id) != run_id for part in (request, *about)):
+            raise HTTPException(403, "That run ended when the server was last started.")
         if isinstance(request, PullMessagesRequest):
             await self._hold(request.node.node_id)
         elif isinstance(request, PushMessagesRequest):
-            senders = [message.metadata.src_node_id for message in request.messages_list]
-            ids = [message.metadata.message_id for message in request.messages_list]
+            senders = [message.src_node_id for message in about]
+            ids = [message.message_id for message in about]
             roots = [tree.object_id for tree in request.message_object_trees]
             if senders != [request.node.node_id] or ids != roots:
                 raise HTTPException(400, "A node sends one reply at a time, under its own id.")
@@ -72,7 +78,7 @@ class _AuthenticatedCalls:
         if self._held[node_id] is not held:
             raise HTTPException(409, "A newer call by this node has taken over.")
         if node is None or self._state.nodes.get(node_id) is not node:
-            raise HTTPException(401, "This key has been revoked.")
+            raise HTTPException(410, "This key has been revoked.")
 
     def _wake(self, node_id: int) -> None:
         with contextlib.suppress(RuntimeError):  # The loop has closed.

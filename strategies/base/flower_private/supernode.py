@@ -15,6 +15,7 @@ from flwr.app import Error, Message
 from flwr.common.constant import HEARTBEAT_DEFAULT_INTERVAL, ISOLATION_MODE_PROCESS, ErrorCode
 from flwr.proto.fleet_pb2 import ActivateNodeRequest, DeactivateNodeRequest
 from flwr.supercore.fab import Fab
+from flwr.supercore.logger import update_console_handler
 from flwr.supercore.object_store import ObjectStore, ObjectStoreFactory
 from flwr.supercore.primitives.asymmetric import public_key_to_bytes
 from flwr.supernode.fleet_http_client import FleetHttpClient
@@ -65,6 +66,7 @@ class SuperNode:
 
     def serve(self, resident: Resident) -> None:
         """Answer messages until `resident` is dismissed or the connection is lost."""
+        update_console_handler(colored=False)
         states = NodeStateFactory(ObjectStoreFactory())
         states.state_instance = _ResidentNodeState(states.objectstore_factory.store(), resident)
         with contextlib.suppress(_Dismissed):

@@ -1,0 +1,18 @@
+"""The job of the worker under `tailflower client`."""
+
+import logging
+
+from client.deployment import resident
+from client.site import SCORES
+from tailflower.report import write_site_report
+from tailflower_core.deployment.post import Post
+
+
+def run(post: Post, kit: str, settings: str, patience: float, health: str) -> None:
+    folder = resident.run(post, kit, settings, patience, health)
+    log = logging.getLogger("tailflower")
+    if folder and (folder / SCORES).exists():
+        write_site_report(folder)
+        log.info("The run is complete. This site's models and its report are in %s", folder)
+    else:
+        log.info("The run is complete. What this site has kept of it is in %s", post.out)
