@@ -16,8 +16,6 @@ if TYPE_CHECKING:
 
 commands = typer.Typer(no_args_is_help=True, help="Learn label distributions on one machine.")
 
-_FILES = "A .mat or .npz of features and labels, or a table with a column for each label."
-
 
 def _names_option(purpose: str) -> object:
     return typer.Option(metavar="A,B", help=purpose, rich_help_panel="Tables")
@@ -46,7 +44,7 @@ Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="Seed
 
 @commands.command()
 def train(
-    data: Annotated[Path, typer.Argument(help=_FILES)],
+    data: Path,
     out: Out = None,
     method: Annotated[str, typer.Option(help=f"One of {', '.join(ESTIMATORS)}.")] = "auto",
     population: Population = None,
@@ -62,7 +60,10 @@ def train(
     ignore: Ignore = None,
     keep: Keep = None,
 ) -> None:
-    """Fit a model, score it, and save it for `tailflower predict`."""
+    """Fit a model, score it, and save it for `tailflower predict`.
+
+    DATA is a .mat or .npz of features and labels, or a table whose degrees --label names.
+    """
     with _collector_paused():
         from tailflower.ldl import options, training
 
@@ -80,7 +81,7 @@ def train(
 
 @commands.command()
 def benchmark(
-    data: Annotated[list[Path], typer.Argument(help=f"One or more. {_FILES}")],
+    data: list[Path],
     out: Out = None,
     methods: Annotated[
         list[str] | None,
@@ -106,7 +107,7 @@ def benchmark(
     ] = False,
     lambdas: Annotated[
         str, typer.Option(metavar="A,B", help="The values that --search tries for each lambda.")
-    ] = "0.01,0.05,0.1,0.2,0.5",
+    ] = "0.01, 0.05, 0.1, 0.2, 0.5",
     plot: Annotated[bool, typer.Option(help="Plot RDA's representations.")] = True,
     population: Population = None,
     changes: Changes = None,
@@ -118,7 +119,10 @@ def benchmark(
     ignore: Ignore = None,
     keep: Keep = None,
 ) -> None:
-    """Compare methods over ten splits, by the RDA paper's protocol."""
+    """Compare methods over ten splits, by the RDA paper's protocol.
+
+    Each DATA is a .mat or .npz of features and labels, or a table whose degrees --label names.
+    """
     with _collector_paused():
         from tailflower.ldl import options
         from tailflower.ldl.benchmark import benchmark as run_benchmark

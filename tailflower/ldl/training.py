@@ -145,10 +145,14 @@ def _show_scores(summary: dict[str, Any]) -> None:
         if held_out
         else f"Scores on {summary['test_rows']:,} test rows:",
     )
-    names = [name for name in TITLES if not name.startswith("euclidean_")]
     scored = {summary["method"]: summary["test"], **summary["constants"]}
-    lines = [[row, *(f"{scores[name]:.4f}" for name in names)] for row, scores in scored.items()]
-    show_table(["", *(TITLES[name] for name in names)], lines)
+    has_head = "euclidean_head" in summary["test"]
+    lines = [
+        [title, *(f"{scores[name]:.4f}" for scores in scored.values())]
+        for name, title in TITLES.items()
+        if name in summary["test"] and (name != "euclidean_tail" or has_head)
+    ]
+    show_table(["", *scored], lines)
     if held_out and (summary["population"] or {}).get("corrected"):
         say(
             "Held-out rows share the training rows' skew, so these scores do not measure the model "
