@@ -1,4 +1,4 @@
-"""Time and memory from a table on disk to tensors, and to a stream of inputs for prediction.
+"""Time and memory from a table on disk to tensors, and to a CSV file of the mlp's predictions.
 
 python benchmarks/table_reading.py [--rows 100000 1000000] [--forms csv semicolons parquet]
 
@@ -51,23 +51,32 @@ def write_table(path: Path, rows: int, form: str) -> None:
             file.write(buffer.getvalue().to_pybytes().translate(marks))
 
 
-def prepare(path: Path) -> tuple[str, float, float]:
-    from tailflower_core.data.own_data import open_data
+def prepare(path: Path) -> tuple[float, float]:
+    from tailflower_core.config.loading import load_config
+    from tailflower_core.data.federation import federate
 
     start = time.perf_counter()
-    data = open_data(path, task="classification", label="label")
-    schema = data.draft_schema()
-    data.encode(schema)
-    return schema.model_dump_json(), time.perf_counter() - start, peak_gigabytes()
+    federate(load_config({"data": {"source": path, "label": "label"}})).fingerprint()
+    return time.perf_counter() - start, peak_gigabytes()
 
 
-def stream(path: Path, schema: str) -> tuple[int, float, float]:
-    from tailflower_core.data.own_data import stream_inputs
-    from tailflower_core.data.schema import Schema
+def train_mlp(run: Path) -> None:
+    import tailflower
 
+    write_table(table := run.with_suffix(".csv"), 2000, "csv")
+    config = {"data": {"source": table, "label": "label"}, "train": {"rounds": 1}}
+    tailflower.simulate(config, run, quiet=True)
+
+
+def predict(path: Path, run: Path) -> tuple[float, float]:
+    from tailflower.serving.model import load
+    from tailflower.serving.predictions import write_predictions
+    from tailflower_core.engine.allocator import keep_freed_memory
+
+    keep_freed_memory()
     start = time.perf_counter()
-    chunks = stream_inputs(path, Schema.model_validate_json(schema))
-    return sum(len(c.inputs) for c in chunks), time.perf_counter() - start, peak_gigabytes()
+    rows = write_predictions(load(run), path, path.with_name("predictions.csv"))
+    return rows / (time.perf_counter() - start), peak_gigabytes()
 
 
 def peak_gigabytes() -> float:
@@ -80,7 +89,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
     parser.add_argument("--forms", nargs="+", choices=FORMS, default=["csv"])
     arguments = parser.parse_args()
-    print("| Form | Rows | File | Ready to train | Peak memory | Streamed | Peak memory |")
+    print("| Form | Rows | File | Ready to train | Peak memory | Predicted | Peak memory |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as fresh:
@@ -89,11 +98,12 @@ def main() -> None:
                 with tempfile.TemporaryDirectory() as folder:
                     path = Path(folder, "table.parquet" if form == "parquet" else "table.csv")
                     fresh.submit(write_table, path, rows, form).result()
-                    schema, ready, memory = fresh.submit(prepare, path).result()
-                    streamed, seconds, stream_memory = fresh.submit(stream, path, schema).result()
+                    fresh.submit(train_mlp, run := Path(folder, "run")).result()
+                    ready, memory = fresh.submit(prepare, path).result()
+                    rate, stream_memory = fresh.submit(predict, path, run).result()
                     print(
                         f"| {form} | {rows:,} | {path.stat().st_size / 1e6:.0f} MB | {ready:.1f} s "
-                        f"| {memory:.2f} GB | {streamed / seconds:,.0f} rows/s "
+                        f"| {memory:.2f} GB | {rate:,.0f} rows/s "
                         f"| {stream_memory:.2f} GB |",
                         flush=True,
                     )

@@ -1,6 +1,6 @@
 """RDA (Zhao et al., AAAI 2023), across sites or at each alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -13,13 +13,17 @@ from torch import Tensor, nn
 import ildl_local
 from ildl_local.losses import LOSSES
 from ildl_local.rda_network import RDANetwork, rda_objective
+from strategies.base.averaging import WeightedMean
 from strategies.base.local import SiteFacts
+from strategies.base.method import Update
 from strategies.fedavg import FedAvg
-from tailflower_core.data.batches import Batch, model_inputs
+from tailflower_core.data.batches import Batch, batch_sizes, model_inputs
 from tailflower_core.data.samples import Samples
-from tailflower_core.engine.flat import FlatModel
+from tailflower_core.engine.flat import FlatModel, Weights, role_of
 from tailflower_core.engine.optimisers import AdamW, Optimiser
 from tailflower_core.models.backbones import Backbone, Classifier
+
+_LAMBDAS = {"federated": (0.1, 0.01, 0.1), "local": (0.1, 0.1, 0.1)}
 
 
 class FederatedRDA(FedAvg):
@@ -34,7 +38,9 @@ class FederatedRDA(FedAvg):
         loss: Literal["kl", "ofr-fl", "ofr-cb", "ofr-db"] = Field(
             "kl", description="The predictor's loss, when federated."
         )
-        lambdas: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = (0.1, 0.1, 0.1)
+        lambdas: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = Field(
+            default_factory=lambda settings: _LAMBDAS[settings.get("mode", "federated")]
+        )
         hidden: int = Field(100, ge=1, le=65_536)
         epochs: int = Field(300, ge=1, description="Epochs of each site's own fit, when local.")
 
@@ -46,6 +52,10 @@ class FederatedRDA(FedAvg):
         network = RDANetwork(backbone.width, self.plan.classes, self.settings.hidden)
         return Classifier(backbone.module, network)
 
+    def prepare(self, model: Classifier) -> None:
+        # Start near the uniform distribution, whatever the scale of the features.
+        model.get_parameter("head.decoder.weight").detach().mul_(0.1)
+
     def optimiser(self, model: FlatModel, lr: float) -> Optimiser:
         return AdamW(model, lr, self.plan.train.weight_decay)
 
@@ -53,7 +63,30 @@ class FederatedRDA(FedAvg):
         assert isinstance(model.head, RDANetwork)
         reshaped = partial(LOSSES[self.settings.loss], totals=site.class_counts)
         features = model.backbone(batch.inputs)
-        return rda_objective(model.head, features, batch.targets, reshaped, self.settings.lambdas)
+        # Left free, the labels' variance shrinks round by round, and the loss grows without bound.
+        return rda_objective(
+            model.head, features, batch.targets, reshaped, self.settings.lambdas, least_log_var=0.0
+        )
+
+    def aggregate(self, current: Weights, updates: Iterable[Update]) -> Weights:
+        """FedNova's normalised mean (Wang et al., NeurIPS 2020).
+
+        A large site takes more steps and also has more weight, so a plain mean counts its labels
+        twice. Here each site's change is first divided by its steps.
+        """
+        mean, per_step = WeightedMean(), WeightedMean()
+        for weights, samples in updates:
+            steps = len(batch_sizes(samples, self.plan.train.batch_size))
+            trained = [name for name in weights if role_of(name) == "shared"]
+            per_step.add(
+                {name: (weights[name] - current[name]) / steps for name in trained}, samples
+            )
+            others = {name: weights[name] for name in weights if name not in trained}
+            mean.add(others | {"steps": torch.tensor(float(steps))}, samples)
+        result = mean.result()
+        usual_steps = result.pop("steps", torch.ones(()))
+        changes = per_step.result().items()
+        return result | {name: current[name] + usual_steps * change for name, change in changes}
 
     def fit_alone(self, site: SiteFacts, path: Path) -> Callable[[Samples], Tensor]:
         def features(samples: Samples) -> ArrayLike:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from strategies.base.local import SiteFacts
     from strategies.base.method import Update
     from strategies.fedavg import FedAvg
+    from tailflower.report import write_report
     from tailflower.result import Result
     from tailflower.serving.model import Model, load
     from tailflower.simulation.run import simulate
@@ -29,6 +30,7 @@ _HOMES = {
     "load": "tailflower.serving.model",
     "relabel_probabilities": "client.fedrela",
     "simulate": "tailflower.simulation.run",
+    "write_report": "tailflower.report",
 }
 
 __all__ = [
@@ -44,6 +46,7 @@ __all__ = [
     "load",
     "relabel_probabilities",
     "simulate",
+    "write_report",
 ]
 
 

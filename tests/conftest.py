@@ -10,6 +10,7 @@ from hypothesis import settings
 
 from strategies.base.registry import BUILT_IN, find_method
 
+torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 from torch import Tensor
 
+from ildl_local.metrics import distribution_metrics, label_scores
 from strategies.base.method import Method
 from strategies.base.registry import build_method
 from tailflower_core.data.samples import Samples
@@ -81,9 +82,8 @@ def restore(
 def score(logits: Tensor, targets: Tensor, groups: Groups | None = None) -> dict[str, Any]:
     if targets.ndim == 1:
         return classification_scores(logits.argmax(1), targets, logits.shape[1], groups)
-    from ildl_local.metrics import distribution_metrics
-
-    return dict(distribution_metrics(targets.double().numpy(), logits.double().softmax(1).numpy()))
+    true, predicted = targets.double().numpy(), logits.double().softmax(1).numpy()
+    return {**distribution_metrics(true, predicted), **label_scores(true, predicted)}
 
 
 def scalars(scores: Mapping[str, Any]) -> dict[str, Any]:

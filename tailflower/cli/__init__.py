@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tailflower.cli import deployment, inspection, ldl, serving, simulation
+from tailflower.cli import deployment, inspection, ldl, report, serving, simulation
 from tailflower_core import __version__
 from tailflower_core.errors import TailflowerError
 
@@ -14,6 +14,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.add_typer(simulation.commands)
 app.add_typer(inspection.commands)
 app.add_typer(serving.commands)
+app.add_typer(report.commands)
 app.add_typer(deployment.commands)
 app.add_typer(ldl.commands, name="ldl")
 

@@ -4,18 +4,17 @@ import itertools
 import threading
 from collections.abc import Callable, Iterable
 
-from flwr.app import Message, RecordDict
-from flwr.serverapp import Grid
+from flwr.app import Message
 
 from strategies.base import wire
-from strategies.base.flower_private.local_runs import Run, assign_id, start_local_run
+from strategies.base.flower_private.local_runs import OneRunGrid, assign_id, start_local_run
 from tailflower.simulation.sites import SimulatedSites
 from tailflower.simulation.worker import Parcel, Worker
 
 _UNREAD_BYTES = 128 * 2**20
 
 
-class LocalGrid(Grid):
+class LocalGrid(OneRunGrid):
     """This process is one of the `workers`: it takes a message whenever it would have to wait.
 
     A reply depends on its message and the site's folder alone, so it doesn't matter who makes it.
@@ -23,7 +22,7 @@ class LocalGrid(Grid):
 
     def __init__(self, sites: SimulatedSites, workers: int, note: Callable[[str], None]) -> None:
         self._sites, self._note = sites, note
-        self._run = start_local_run()
+        self.set_run(start_local_run())
         self._ids = map(str, itertools.count(1))
         self._changed = threading.Condition()
         self._queue: dict[str, Message] = {}
@@ -87,23 +86,6 @@ class LocalGrid(Grid):
         self, messages: Iterable[Message], *, timeout: float | None = None
     ) -> Iterable[Message]:
         return [reply for i in self.push_messages(messages) for reply in self.pull_messages([i])]
-
-    def set_run(self, run: Run) -> None:
-        self._run = run
-
-    @property
-    def run(self) -> Run:
-        return self._run
-
-    def create_message(
-        self,
-        content: RecordDict,
-        message_type: str,
-        dst_node_id: int,
-        group_id: str,
-        ttl: float | None = None,
-    ) -> Message:
-        return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
 
     def _may_start(self) -> bool:
         if len(self._replies) <= len(self._workers):

@@ -22,6 +22,8 @@ from tailflower_core.data.federation import FederatedData
 from tailflower_core.engine.cores import available_cores
 from tailflower_core.plan import Plan
 
+_TOO_SMALL_FOR_THREADS = ("linear", "mlp", "cnn")
+
 
 def simulated_experiment(config: Config, data: FederatedData, out: Path) -> Experiment:
     """Resolve every default, and refuse what can't run before a folder is made."""
@@ -32,6 +34,8 @@ def simulated_experiment(config: Config, data: FederatedData, out: Path) -> Expe
         # Threads change the arithmetic, so a resumed run keeps its own on any machine.
         stored = RunRecord.read(out).config.threads if (out / RECORD).exists() else None
         share = max(1, available_cores() // _cohort(config, data))
+        if config.model.name in _TOO_SMALL_FOR_THREADS:
+            share = 1
         config = config.changed({"threads": stored or share})
     if config.faults:
         check_sites(config.faults, list(data.shards))

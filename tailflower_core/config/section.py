@@ -29,7 +29,8 @@ class Section(BaseModel):
             return cls.model_validate(values)
         except ValidationError as error:
             where = f"{source}: " if source else ""
-            lines = (where + prefix + _explain(cls, problem) for problem in error.errors())
+            problems = (p for p in error.errors() if p["type"] != "default_factory_not_called")
+            lines = (where + prefix + _explain(cls, problem) for problem in problems)
             raise InputError("\n".join(dict.fromkeys(lines))) from None
 
     @field_validator("*", mode="before")

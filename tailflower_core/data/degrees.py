@@ -12,7 +12,7 @@ _ROUNDING = 0.02
 
 def to_distributions(
     degrees: NDArray[np.float64], places: Sequence[str], notes: list[str]
-) -> NDArray[np.float32]:
+) -> NDArray[np.float64]:
     """Scale each row to sum to 1. `places` names the rows in messages."""
     for wrong, cause in (
         (~np.isfinite(degrees).all(1), "a degree is missing"),
@@ -34,5 +34,5 @@ def to_distributions(
         else:
             kind = f"of a row sum to between {totals.min():.4g} and {totals.max():.4g}"
         notes.append(f"The degrees {kind}; each row was normalised to sum to 1.")
-    distributions: NDArray[np.float32] = (degrees / totals).astype(np.float32)
+    distributions: NDArray[np.float64] = degrees / totals
     return distributions

@@ -136,7 +136,7 @@ class OwnData(ABC):
         if self.degrees is None:
             targets = self._class_indices(schema)
         else:
-            targets = self.degrees[:, self._degree_order(schema)]
+            targets = self.degrees[:, self._degree_order(schema)].float()
         return Samples.whole(self._inputs(schema), targets, self.names)
 
     @abstractmethod
@@ -154,7 +154,7 @@ class OwnData(ABC):
             )
         self.classes, self.labels = Groups.merge(spellings, codes, self._notes)
 
-    def _set_distributions(self, names: Sequence[str], distributions: NDArray[np.float32]) -> None:
+    def _set_distributions(self, names: Sequence[str], distributions: NDArray[np.float64]) -> None:
         self.classes, self.degrees = tuple(names), torch.from_numpy(distributions)
         self.labels = self.degrees.argmax(1)
 

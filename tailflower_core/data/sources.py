@@ -129,7 +129,7 @@ def _own(config: Config) -> Source:
                 "Check data.label, or give data.test."
             )
     if data.imbalance:
-        targets = own.labels if config.task == "classification" else own.degrees
+        targets = own.labels if own.degrees is None else own.degrees
         rows = rows[_skew(config, targets[rows], notes, by_size=True)]
     schema = given_schema(config) or own.draft_schema(rows, data.classes)
     samples = own.encode(schema)

@@ -1,16 +1,17 @@
 """How many cores there are, and how many torch uses."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import torch
+from joblib import cpu_count
 
 
+@cache
 def available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """Those that this process may use, which in a container can be fewer than it sees."""
+    return int(cpu_count())
 
 
 @contextmanager

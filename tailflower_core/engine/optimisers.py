@@ -38,15 +38,25 @@ class AdamW:
             (values, gradients.zero_(), torch.zeros_like(values), torch.zeros_like(values))
             for values, gradients in model.trainable
         ]
-        self._lr, self._weight_decay, self._steps = lr, weight_decay, 0
+        self._lr, self._weight_decay, self._steps = lr, weight_decay, torch.zeros(())
 
     def step(self) -> None:
         self._steps += 1
         for values, gradients, mean, square in self._arrays:
-            if self._weight_decay:
-                values.mul_(1 - self._lr * self._weight_decay)
-            mean.lerp_(gradients, 0.1)
-            square.mul_(0.999).addcmul_(gradients, gradients, value=0.001)
-            spread = square.div(1 - 0.999**self._steps).sqrt_().add_(1e-8)
-            values.addcdiv_(mean, spread, value=-self._lr / (1 - 0.9**self._steps))
+            # The kernel behind `torch.optim.AdamW(fused=True)`.
+            torch._fused_adamw_(
+                [values],
+                [gradients],
+                [mean],
+                [square],
+                [],
+                [self._steps],
+                lr=self._lr,
+                beta1=0.9,
+                beta2=0.999,
+                weight_decay=self._weight_decay,
+                eps=1e-8,
+                amsgrad=False,
+                maximize=False,
+            )
             gradients.zero_()

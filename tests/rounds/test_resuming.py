@@ -174,3 +174,11 @@ def test_an_arm_that_does_not_fit_its_parent_is_refused(federation):
         federation(rounds=6, seed=1, start_from=first.folder)
     with pytest.raises(InputError, match="keeps rounds 4, 5, 6"):
         federation(rounds=6, relabel={"round": 2}, start_from=first.folder)
+
+
+def test_resuming_a_finished_run_asks_no_site_again_and_keeps_their_scores(federation):
+    with federation(strategy="fedloge") as run:
+        summary = run.run().result.summary
+    again = federation(strategy="fedloge", out=run.folder, resume=True).join("site-2", 99).run()
+    assert [seen.type for seen in again.messages if seen.type != "query.join"] == []
+    assert (again.result.summary, again.now) == (summary, 0)

@@ -1,0 +1,66 @@
+"""What a site refuses, and what it keeps to itself."""
+
+import json
+
+import pytest
+from flwr.app import ConfigRecord, Context, Message, RecordDict
+
+from client.app import create_app
+from client.site import Site
+from client.workbench import Workbench
+from strategies.base import wire
+from strategies.base.flower_private.local_runs import start_local_run
+from strategies.base.resolving import resolve
+from tailflower_core.config.loading import load_config
+from tailflower_core.data.federation import federate
+from tailflower_core.plan import Plan
+
+DATA = federate(load_config())
+PLAN = Plan.of(resolve(load_config(), DATA.schema), DATA.schema).model_dump(mode="json")
+
+
+def join(home, plan=PLAN, read=lambda schema: DATA.site("site-1"), **options):
+    start_local_run()
+    site = Site("leeds", read, home, Workbench(1), **options)
+    orders = RecordDict({wire.ORDERS: ConfigRecord({"plan": json.dumps(plan)})})
+    context = Context(1, 7, {}, RecordDict(), {})
+    return create_app(lambda _: site)(Message(orders, 7, wire.JOIN), context)
+
+
+def test_class_counts_leave_only_with_consent(tmp_path):
+    counts = DATA.class_counts("site-1")
+    assert wire.describe(join(tmp_path))["values"] == {"metrics/samples": sum(counts)}
+    consenting = join(tmp_path, shares_class_counts=True)
+    assert consenting.content[wire.METRICS]["class_counts"] == counts
+
+
+def test_an_exceptions_text_stays_in_the_sites_log(tmp_path):
+    def read(schema):
+        raise ValueError("row 7: Jane Doe")
+
+    assert "Jane" not in join(tmp_path, read=read).error.reason
+    assert "Jane" not in (tmp_path / "sent.jsonl").read_text()
+    assert "Jane" in (tmp_path / "errors.log").read_text()
+
+
+@pytest.mark.parametrize("section", ["model", "strategy"])
+def test_code_that_the_site_has_not_listed_is_not_imported(tmp_path, monkeypatch, section):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "uninvited.py").write_text("open('imported', 'w')")
+    reply = join(tmp_path, PLAN | {section: {"name": "uninvited:anything"}})
+    assert "don't allow the code uninvited:anything" in reply.error.reason
+    assert not (tmp_path / "imported").exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [({"version": "99.0"}, "and the server 99.0"), ({"experiment": "../outside"}, "experiment")],
+)
+def test_a_plan_that_does_not_fit_is_refused_with_the_difference(tmp_path, change, reason):
+    assert reason in join(tmp_path / "home", PLAN | change).error.reason
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]
+
+
+def test_a_site_whose_data_changed_during_a_run_refuses(tmp_path):
+    assert join(tmp_path).has_content()
+    assert "data has changed" in join(tmp_path, read=lambda _: DATA.site("site-2")).error.reason
