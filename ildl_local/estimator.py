@@ -46,9 +46,14 @@ class LabelDistributionEstimator(BaseEstimator, ABC):  # type: ignore[misc]
         self.low_ = low[self.columns_].astype(np.float64)
         self.span_ = (high[self.columns_] - self.low_) if len(varying) else np.ones(1)
         self.n_labels_ = degrees.shape[1]
-        with _one_thread(), np.errstate(all="ignore"):
-            self._fit(self._scaled(features), degrees)
-            first = self._predict(self._scaled(features[:1]))
+        try:
+            with _one_thread(), np.errstate(all="ignore"):
+                self._fit(self._scaled(features), degrees)
+                first = self._predict(self._scaled(features[:1]))
+        except MemoryError:
+            raise RunError(
+                f"{self.name} ran out of memory. Use a smaller model, or fewer rows or features."
+            ) from None
         if not np.isfinite(first).all():
             raise RunError(f"{self.name} diverged. Lower its learning rate or its penalties.")
         return self

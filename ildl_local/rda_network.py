@@ -54,11 +54,12 @@ def rda_objective(
     similarity = mse_loss(_cosines(feature_sample), _cosines(label_sample))
 
     prediction = loss(network.decoder(encoded.relu()), degrees)
-    return prediction + lambdas[0] * recovery + lambdas[1] * divergence + lambdas[2] * similarity
+    alignment: Tensor = lambdas[0] * recovery + lambdas[1] * divergence + lambdas[2] * similarity
+    return prediction + alignment
 
 
 def _sample(mean: Tensor, log_var: Tensor) -> Tensor:
-    return mean + (log_var / 2).exp() * torch.randn_like(mean)
+    return mean + torch.exp(log_var / 2) * torch.randn_like(mean)
 
 
 def _cosines(rows: Tensor) -> Tensor:
