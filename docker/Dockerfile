@@ -26,6 +26,8 @@ RUN useradd --uid 10001 --create-home tailflower \
 COPY . /tmp/source
 RUN pip install --no-deps /tmp/source && rm -r /tmp/source
 
+# torch asks for a user name, which a container run with --user would not have.
+ENV USER=tailflower
 USER 10001:10001
 WORKDIR /home/tailflower
 EXPOSE 9092

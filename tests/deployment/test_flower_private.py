@@ -38,7 +38,7 @@ def test_every_private_import_resolves(part):
         ("object_store:SpooledStore", "preregister put get delete"),
         (
             "link_state:ResidentLinkState",
-            "delete_messages store_object store_message_and_object_tree",
+            "delete_messages deactivate_node store_object store_message_and_object_tree",
         ),
         (
             "supernode:_ResidentNodeState",

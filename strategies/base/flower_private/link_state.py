@@ -137,6 +137,10 @@ class ResidentLinkState(InMemoryLinkState):
                     self._store.release(message_id)
                     del self._open[request.metadata.dst_node_id]
 
+    def deactivate_node(self, node_id: int) -> bool:
+        """After a restart of the server, nodes sign off that it has not yet seen sign on."""
+        return super().deactivate_node(node_id) or node_id in self.nodes
+
     def store_message_and_object_tree(
         self, message: Message, object_tree: ObjectTree, session_id: str
     ) -> tuple[bool, list[str]]:
