@@ -35,15 +35,17 @@ def rda_objective(
     degrees: Tensor,
     loss: Callable[[Tensor, Tensor], Tensor],
     lambdas: Sequence[float] = (0.1, 0.1, 0.1),
+    least_log_var: float = -torch.inf,
 ) -> Tensor:
     """Equation (5): `loss(logits, degrees)` plus the three alignment terms.
 
     Noise comes from torch's default generator. Bind a reshaped loss to its totals with
-    `functools.partial(ofr_db, totals=totals)`.
+    `functools.partial(ofr_db, totals=totals)`. `least_log_var` is a floor for the labels' side.
     """
     encoded = network.feature_encoder(features)
     feature_mean, feature_log_var = network.feature_gaussian(encoded).chunk(2, -1)
     label_mean, label_log_var = network.label_gaussian(network.label_encoder(degrees)).chunk(2, -1)
+    label_log_var = label_log_var.clamp(min=least_log_var)
     feature_sample = _sample(feature_mean, feature_log_var)
     label_sample = _sample(label_mean, label_log_var)
 
