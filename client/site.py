@@ -48,12 +48,13 @@ class Site:
         workbench: Workbench,
         *,
         folders: Callable[[str], Path] | None = None,
+        shares_scores: bool = True,
         shares_class_counts: bool = False,
         keeps_global_model: bool = True,
     ) -> None:
         self.name, self.home, self.workbench = name, home, workbench
         self._read, self._folders = read, folders or home.joinpath
-        self._shares_class_counts = shares_class_counts
+        self._shares_scores, self._shares_class_counts = shares_scores, shares_class_counts
         self._keeps_global_model = keeps_global_model
         self._entered: tuple[Plan, SiteData] | None = None
 
@@ -82,7 +83,7 @@ class Site:
         personal.forget_from(round_)
         self._load(setup, weights, personal, round_)
         scores = {}
-        if scored and len(data.held_out):
+        if scored and self._shares_scores and len(data.held_out):
             logits = TrainedModel.at(method, model, round_ - 1).infer(data.held_out)
             if logits.isfinite().all():
                 scores = _shareable({"global": score(logits, data.held_out.targets)})
@@ -115,7 +116,7 @@ class Site:
             "class_counts": train.class_counts(plan.classes).tolist(),
         }
         write_json(folder / SCORES, facts | scores)
-        return _shareable(scores)
+        return _shareable(scores) if self._shares_scores else {}
 
     def _final_models(
         self, setup: Setup, round_: int, weights: Weights
@@ -126,7 +127,7 @@ class Site:
         # With the original labels: a personal model is for the site's own distribution.
         facts = self._facts(plan, round_, self._data(method).train, "personal")
         if not method.rounds:
-            if len(facts.samples):
+            if len(facts.samples) > 1:  # One row is nothing to learn from alone.
                 yield "personal", method.fit_alone(facts, folder / GLOBAL_MODEL)
             return
 

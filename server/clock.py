@@ -5,6 +5,8 @@ import time
 
 
 class Clock:
+    is_real = True
+
     def now(self) -> float:
         return time.monotonic()
 
@@ -15,6 +17,8 @@ class Clock:
 
 class VirtualClock(Clock):
     """Moves only when the loop waits, so that no simulated result depends on a machine's speed."""
+
+    is_real = False
 
     def __init__(self) -> None:
         self._now = 0.0

@@ -28,7 +28,7 @@ class Wait:
         return self._clock.now() >= self._until
 
     def pause(self, sites: Sequence[str]) -> None:
-        if (now := self._clock.now()) >= self._remind_at:
+        if self._clock.is_real and (now := self._clock.now()) >= self._remind_at:
             self._observer.waiting(sites, self._what, max(self._until - now, 0))
             self._remind_at = now + _REMINDER_SECONDS
         self._clock.wait(self._until)

@@ -100,6 +100,11 @@ def find_parent(config: Config, fingerprint: str) -> tuple[Path, Parent]:
             f"{', '.join(map(str, checkpoints.rounds()))}; each is past train.rounds or past a "
             "re-labeling that the runs don't share. Start from a run with the same relabel.round."
         )
+    if shared[-1] == config.train.rounds:
+        raise InputError(
+            f"start_from: {given} has already trained {shared[-1]} rounds, so none are left. "
+            "Raise train.rounds, which counts those too."
+        )
     return run, Parent(experiment=stored.experiment, round=shared[-1])
 
 

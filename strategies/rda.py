@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from numpy.typing import ArrayLike
@@ -23,7 +23,9 @@ from tailflower_core.engine.flat import FlatModel, Weights, role_of
 from tailflower_core.engine.optimisers import AdamW, Optimiser
 from tailflower_core.models.backbones import Backbone, Classifier
 
-_LAMBDAS = {"federated": (0.1, 0.01, 0.1), "local": (0.1, 0.1, 0.1)}
+
+def _usual_lambdas(settings: dict[str, Any]) -> tuple[float, float, float]:
+    return (0.1, 0.1, 0.1) if settings.get("mode") == "local" else (0.1, 0.01, 0.1)
 
 
 class FederatedRDA(FedAvg):
@@ -35,11 +37,9 @@ class FederatedRDA(FedAvg):
 
     class Settings(FedAvg.Settings):
         mode: Literal["federated", "local"] = "federated"
-        loss: Literal["kl", "ofr-fl", "ofr-cb", "ofr-db"] = Field(
-            "kl", description="The predictor's loss, when federated."
-        )
+        loss: Literal["kl", "ofr-fl", "ofr-cb", "ofr-db"] = "kl"
         lambdas: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = Field(
-            default_factory=lambda settings: _LAMBDAS[settings.get("mode", "federated")]
+            default_factory=_usual_lambdas
         )
         hidden: int = Field(100, ge=1, le=65_536)
         epochs: int = Field(300, ge=1, description="Epochs of each site's own fit, when local.")
@@ -94,6 +94,7 @@ class FederatedRDA(FedAvg):
 
         estimator = ildl_local.RDA(
             **{f"lambda{n}": value for n, value in enumerate(self.settings.lambdas, start=1)},
+            loss=self.settings.loss,
             hidden=self.settings.hidden,
             epochs=self.settings.epochs,
             random_state=site.generator.initial_seed() % 2**32,

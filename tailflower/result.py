@@ -1,17 +1,22 @@
 """A run's folder, read from Python."""
 
 import json
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from tailflower_core.errors import InputError
 from tailflower_core.files import read_lines
 
 
-@dataclass(frozen=True)
 class Result:
-    folder: Path
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder).expanduser()
+        if not (self.folder / "metrics.jsonl").exists():
+            raise InputError(f"{self.folder} holds no federated run. Give a run's folder.")
+
+    def __repr__(self) -> str:
+        return f"Result({str(self.folder)!r})"
 
     @cached_property
     def summary(self) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from tailflower_core.errors import InputError
 def load_object(reference: str, key: str) -> Any:
     """Import `module:name` from the working folder or from an installed package."""
     module_name, _, name = reference.partition(":")
+    module_name = module_name.removesuffix(".py")
     try:
         module = _import(module_name)
     except (ImportError, SyntaxError, ValueError, TypeError) as error:

@@ -4,8 +4,6 @@ import logging
 from functools import partial
 from pathlib import Path
 
-import torch
-
 from client.app import create_app, record_sent
 from client.deployment.connection import Connection
 from client.deployment.settings import SiteSettings
@@ -39,6 +37,7 @@ def run(post: Post, kit: str, settings: str, patience: float, health: str) -> Pa
         post.out,
         Workbench(own.threads or available_cores(), own.allow_code),
         folders=folder_of,
+        shares_scores=own.share.scores,
         shares_class_counts=own.share.class_counts,
     )
     serve(site, site_kit, post, patience, health)
@@ -65,6 +64,4 @@ def _read(settings: SiteSettings, schema: Schema) -> SiteData:
     for note in notes:
         log.info("%s", printable(note))
     log.info("Read %d rows for training, and %d held out.", len(data.train), len(data.held_out))
-    if settings.share.scores:
-        return data
-    return data._replace(held_out=data.held_out.take(torch.arange(0)))
+    return data

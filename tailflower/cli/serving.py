@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tailflower_core.data.names import counted
 from tailflower_core.text import printable
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ def predict(
     model = _load(run, site, personal)
     rows = write_predictions(model, data, out)
     _show_notes(model)
-    print(f"Wrote {rows:,} predictions to {out}")
+    print(f"Wrote {counted(rows, 'prediction')} to {out}")
 
 
 @commands.command()
@@ -88,4 +89,5 @@ def export(
     model = _load(run, site, personal)
     out = out or model.path.with_suffix(".onnx")
     gap = export_onnx(model, out)
+    _show_notes(model)
     print(f"Wrote {out}. Its probabilities are within {gap:.1e} of torch's.")

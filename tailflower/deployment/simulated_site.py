@@ -2,9 +2,8 @@
 
 import json
 import logging
+from dataclasses import replace
 from pathlib import Path
-
-import torch
 
 from client.deployment.resident import serve
 from client.site import Site
@@ -42,21 +41,13 @@ def run(
 
 
 def save_origin(path: Path, samples: Samples) -> None:
-    """Note where a partition's rows lie in the user's data, which its re-labels must refer to."""
-    rows = samples.rows.tolist()
-    names = None if samples.names is None else [samples.names[row] for row in rows]
-    write_json(path, {"rows": rows, "names": names})
+    """Note the names that a partition's rows have in the user's data, for its re-label record."""
+    names = samples.names
+    write_json(path, [] if names is None else [(row, names[row]) for row in samples.rows.tolist()])
 
 
 def _at_origin(data: SiteData, path: Path) -> SiteData:
-    origin, train = json.loads(path.read_bytes()), data.train
-    rows = torch.tensor(origin["rows"], dtype=torch.int64)
-    length = max(origin["rows"], default=-1) + 1
-    # The other sites' rows are never touched, so they take no memory.
-    inputs = train.inputs.new_empty((length, *train.inputs.shape[1:]))
-    inputs[rows] = train.inputs
-    names = None
-    if origin["names"] is not None:
-        known = dict(zip(origin["rows"], origin["names"], strict=True))
-        names = [known.get(row, "") for row in range(length)]
-    return data._replace(train=Samples(inputs, train.targets, rows, names))
+    if not (known := dict(json.loads(path.read_bytes()))):
+        return data
+    names = [known.get(row, "") for row in range(max(known) + 1)]
+    return data._replace(train=replace(data.train, names=names))

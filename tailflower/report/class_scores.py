@@ -59,6 +59,9 @@ class ClassScores:
         """
         if not (self.tested and self.recall):
             return None
+        if len(members) == 1 and (tested := self.tested[members[0]]):
+            low, high = wilson(self.recall[members[0]] or 0, tested)
+            return (high - low) / 2
         variances = []
         for number in members:
             if tested := self.tested[number]:

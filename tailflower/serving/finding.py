@@ -10,10 +10,12 @@ from tailflower_core.text import listing
 
 
 def find_model(run: Path, site: str | None, *, personal: bool) -> Path:
-    if run.is_file() and site is None and not personal:
+    if run.suffix == ".safetensors" and run.is_file() and site is None and not personal:
         return run
     if not run.is_dir():
-        raise InputError(f"{run} is not a folder. Give a run's folder, or a site's.")
+        raise InputError(
+            f"{run} is not a run's folder, a site's, or a .safetensors file. Give one."
+        )
     sites = [unquote(folder.name) for folder in sorted(run.glob("clients/*"))]
     if site is not None:
         if site not in sites:

@@ -1,10 +1,7 @@
 """`load`: a stored model that takes raw data."""
 
 import json
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +13,7 @@ from torch import Tensor
 import ildl_local
 from strategies.base.trained import Groups, TrainedModel, score
 from tailflower.serving.finding import find_model
+from tailflower.serving.in_memory import as_file
 from tailflower_core.data.batches import model_inputs
 from tailflower_core.data.own_data import Chunk, stream_inputs
 from tailflower_core.data.samples import Samples
@@ -39,7 +37,8 @@ class Model:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.notes: list[str] = []
+        self._caveats: list[str] = []
+        self.notes = self._caveats
         """What the last call noticed in its data, such as categories that training never saw."""
         self.trained: TrainedModel | None = None
         header = read_header(path)
@@ -51,6 +50,13 @@ class Model:
         else:
             self.trained = TrainedModel.load(path)
             self.schema = self.trained.method.plan.data
+            done, planned = self.trained.round, self.trained.method.rounds
+            if not done:
+                raise InputError(
+                    f"{path} is untrained: its run stopped in round 1. Train it first."
+                )
+            if done < planned:
+                self._caveats.append(f"The run stopped early: this is round {done} of {planned}.")
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -75,8 +81,9 @@ class Model:
 
     def evaluate(self, data: Any) -> dict[str, Any]:
         """The scores on labelled data, with the keys of a run's `test`."""
-        with _as_file(data, self.schema) as path:
-            samples, self.notes = read_test_set(path, self.schema)
+        with as_file(data, self.schema) as path:
+            samples, notes = read_test_set(path, self.schema)
+        self.notes = self._caveats + notes
         return score(self._logits(samples), samples.targets, self._groups())
 
     def stream(self, data: Any) -> Iterator[tuple[Chunk, Tensor]]:
@@ -87,8 +94,8 @@ class Model:
                 yield chunk, self._logits(unlabelled).softmax(1).float()
 
     def _chunks(self, data: Any) -> Iterator[Chunk]:
-        self.notes = []
-        with _as_file(data, self.schema) as path:
+        self.notes = list(self._caveats)
+        with as_file(data, self.schema) as path:
             yield from stream_inputs(path, self.schema, self.notes)
 
     def _logits(self, samples: Samples) -> Tensor:
@@ -105,24 +112,3 @@ class Model:
         if not groups or self.schema.task != "classification":
             return None
         return {group: list(map(self.classes.index, names)) for group, names in groups.items()}
-
-
-@contextmanager
-def _as_file(data: Any, schema: Schema) -> Iterator[Path]:
-    """Data in memory goes through a file, so that one reader encodes everything."""
-    if isinstance(data, str | PathLike):
-        yield Path(data).expanduser()
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / ("data.parquet" if schema.columns else "data.npz")
-        try:
-            if schema.columns:
-                import pyarrow.parquet
-
-                pyarrow.parquet.write_table(pyarrow.table(data), path)
-            else:
-                np.savez(path, x=np.asarray(data))
-        except (TypeError, ValueError) as error:
-            wanted = "a data frame or a dict of columns" if schema.columns else "an array"
-            raise InputError(f"data: {error}. Give a path, or {wanted}.") from None
-        yield path

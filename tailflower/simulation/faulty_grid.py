@@ -23,7 +23,11 @@ class StagedServerCrash(BaseException):
     """The server dies after the sites have trained, and before it has applied the round."""
 
 
-def check_sites(faults: Faults, names: list[str]) -> None:
+def check_faults(faults: Faults, names: list[str], rounds: int) -> None:
+    """A fault that can't happen would let a test pass without having tried anything."""
+    staged = [*faults.server_restarts, *(n for fault in faults.script for n in fault.rounds or ())]
+    if (last := max(staged, default=0)) > rounds:
+        raise InputError(f"faults: round {last} is past the end. The last round is {rounds}.")
     for site in [*faults.join, *(fault.site for fault in faults.script)]:
         if site not in names:
             raise InputError(f"faults: {site!r} is not a site. {suggest(site, names)}")
@@ -53,7 +57,7 @@ class FaultyGrid(LocalGrid, Observer):
         self._late: list[Message] = []
 
     def stage(self, faults: Faults) -> None:
-        check_sites(faults, list(self._names.values()))
+        check_faults(faults, list(self._names.values()), self._config.train.rounds)
         self.faults = faults
 
     def started(self, done: int, rounds: int) -> None:

@@ -15,7 +15,7 @@ from server.run_folder import RunFolder
 from strategies.base.cohort import cohort_size
 from strategies.base.registry import build_method
 from strategies.base.resolving import resolve
-from tailflower.simulation.faulty_grid import FaultyGrid, StagedServerCrash, check_sites
+from tailflower.simulation.faulty_grid import FaultyGrid, StagedServerCrash, check_faults
 from tailflower.simulation.sites import SimulatedSites
 from tailflower_core.config.settings import Config
 from tailflower_core.data.federation import FederatedData
@@ -38,7 +38,7 @@ def simulated_experiment(config: Config, data: FederatedData, out: Path) -> Expe
             share = 1
         config = config.changed({"threads": stored or share})
     if config.faults:
-        check_sites(config.faults, list(data.shards))
+        check_faults(config.faults, list(data.shards), config.train.rounds)
     build_method(Plan.of(config, data.schema)).new_model()
     return Experiment(config, data.schema, data.test, data.fingerprint(), data.class_counts())
 

@@ -51,6 +51,8 @@ def simulate(
     experiment = simulated_experiment(settings, data, folder)
 
     with Progress(folder, quiet=quiet) as progress, reporting(folder, settings, data) as report:
+        if resume and not (folder / RECORD).exists():
+            progress.note(f"There is no run to resume in {folder}, so a new one starts.")
         progress.introduce(experiment.config, data)
         observer = Observers(progress, report)
         if runtime == "processes":

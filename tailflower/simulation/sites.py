@@ -1,8 +1,8 @@
 """The simulated sites, behind the real ClientApp."""
 
+import re
 from functools import cached_property
 from pathlib import Path
-from urllib.parse import quote
 
 from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
@@ -13,12 +13,12 @@ from client.workbench import Workbench
 from tailflower_core.data.federation import FederatedData
 
 _FIRST_NODE_ID = 1001
+_UNSAFE = re.compile(r'^\.|[%/\\:*?"<>|\x00-\x1f]')
 
 
 def site_folder(run: Path, name: str) -> Path:
     """A site's name can come from the user's data, and must not lead out of the folder."""
-    escaped = quote(name, safe=" ")
-    return run / "clients" / (f"%2E{escaped[1:]}" if escaped.startswith(".") else escaped)
+    return run / "clients" / _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", name)
 
 
 class SimulatedSites:

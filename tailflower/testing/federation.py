@@ -14,10 +14,11 @@ from strategies.base.registry import lend
 from tailflower.result import Result
 from tailflower.simulation.local import LocalFederation, simulated_experiment
 from tailflower.simulation.sites import site_folder
+from tailflower.testing.arrays import Labelled, from_arrays
 from tailflower.testing.records import Client, Round, SeenMessage
 from tailflower_core.config.faults import Faults
 from tailflower_core.config.loading import load_config
-from tailflower_core.data.federation import federate, from_arrays
+from tailflower_core.data.federation import federate
 from tailflower_core.engine.flat import GLOBAL
 from tailflower_core.errors import InputError, suggest
 
@@ -44,8 +45,8 @@ class Federation(Observer):
         rounds: int = 3,
         clients: int = 3,
         strategy: str | type[Method] | dict[str, Any] = "fedavg",
-        sites: dict[str, tuple[Any, Any]] | None = None,
-        test: tuple[Any, Any] | None = None,
+        sites: dict[str, Labelled] | None = None,
+        test: Labelled | None = None,
         out: str | Path | None = None,
         resume: bool = False,
         **sections: Any,
@@ -65,11 +66,7 @@ class Federation(Observer):
                 inner = value.items() if isinstance(value, dict) else ()
                 changes |= {f"{section}.{key}": v for key, v in inner} or {section: value}
             config = load_config(_SMALL, changes)
-            if sites and test is None:
-                raise InputError("test: sites of your own need a test set. Give (inputs, labels).")
-            self._data = (
-                from_arrays(config.seed, sites, test) if sites and test else federate(config)
-            )
+            self._data = from_arrays(config.seed, sites, test) if sites else federate(config)
             self.folder = Path(out or stack.enter_context(tempfile.TemporaryDirectory()))
             experiment = simulated_experiment(config, self._data, self.folder)
             self._local = stack.enter_context(

@@ -2,11 +2,15 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveInt
 
 from tailflower_core.config.section import Section
 
 Chance = Annotated[float, Field(ge=0, le=1)]
+Numbers = Annotated[
+    tuple[PositiveInt, ...],
+    BeforeValidator(lambda given: [given] if isinstance(given, int) else given),
+]
 Kind = Literal["drop", "delay", "crash", "duplicate", "stale", "corrupt", "restart"]
 Corruption = Literal["nan", "inf", "keys", "shape", "dtype", "samples", "size"]
 
@@ -16,8 +20,8 @@ class Fault(Section):
 
     kind: Kind
     site: str
-    rounds: tuple[PositiveInt, ...] | None = None
-    attempts: tuple[PositiveInt, ...] | None = None
+    rounds: Numbers | None = None
+    attempts: Numbers | None = None
     how: Corruption = "nan"
     seconds: NonNegativeFloat | None = None
 
@@ -38,7 +42,7 @@ class Faults(Section):
     corrupt: Chance = 0.0
     restart: Chance = 0.0
     join: dict[str, PositiveInt] = Field(default_factory=dict)
-    server_restarts: tuple[PositiveInt, ...] = ()
+    server_restarts: Numbers = ()
     script: tuple[Fault, ...] = ()
 
     @property

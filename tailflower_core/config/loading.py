@@ -7,6 +7,7 @@ from typing import Any
 
 from tailflower_core.config.settings import BUILT_IN_DATA, Config, set_key
 from tailflower_core.config.yaml_files import parse_yaml, read_mapping
+from tailflower_core.data.folders import ARRAYS, TABLES, suffix_of
 from tailflower_core.errors import InputError
 
 EMBEDDED_EXAMPLE = Path(__file__).with_name("digits.yaml")
@@ -28,6 +29,11 @@ def load_config(source: ConfigSource = None, changes: Changes = ()) -> Config:
         tree = copy.deepcopy(dict(source))
     else:
         path = EMBEDDED_EXAMPLE if source is None else Path(source).expanduser()
+        if path.is_dir() or suffix_of(path) in TABLES | ARRAYS:
+            raise InputError(
+                f"{path} is not a config. To train on it, save this line as run.yaml, and give "
+                f"that file: data: {{source: {path}, label: COLUMN}}"
+            )
         tree = read_mapping(path)
         _anchor_paths(tree, path.parent)
         where = "" if source is None else str(path)

@@ -31,7 +31,9 @@ def parse_yaml(text: bytes | str, where: str) -> Any:
         value = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{where}{line}: {error.problem}. Correct the YAML.") from None
+        rule = "Indent with plain spaces, not tabs, and put one after each colon"
+        advice = rule if isinstance(error, yaml.scanner.ScannerError) else "Correct the YAML"
+        raise InputError(f"{where}{line}: {error.problem}. {advice}.") from None
     except yaml.YAMLError:
         raise InputError(f"{where}: this is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:

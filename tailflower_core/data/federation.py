@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from tailflower_core.config.settings import Config
@@ -85,31 +84,3 @@ def federate(config: Config) -> FederatedData:
         rows = partition.dirichlet(train.labels, clients, settings.alpha, rng)
     shards = {f"site-{number}": shard for number, shard in enumerate(rows, start=1)}
     return FederatedData(config.seed, schema, train, test, shards, None, notes, dealt=True)
-
-
-def from_arrays(
-    seed: int, sites: dict[str, tuple[object, object]], test: tuple[object, object]
-) -> FederatedData:
-    """A federation from each site's (inputs, labels). Inputs of uint8 are images."""
-
-    def samples(*parts: tuple[object, object]) -> Samples:
-        inputs, targets = (
-            torch.cat([torch.as_tensor(array) for array in column])
-            for column in zip(*parts, strict=True)
-        )
-        return Samples.whole(
-            inputs if inputs.dtype == torch.uint8 else inputs.float(),
-            targets.long() if targets.ndim == 1 else targets.float(),
-        )
-
-    train, tested = samples(*sites.values()), samples(test)
-    distributions = train.targets.ndim == 2
-    largest = max(int(train.labels.max()), int(tested.labels.max()))
-    schema = Schema(
-        task="label-distribution" if distributions else "classification",
-        classes=tuple(map(str, range(train.targets.shape[1] if distributions else largest + 1))),
-        input_shape=tuple(train.inputs.shape[1:]),
-    )
-    sizes = [len(torch.as_tensor(labels)) for _, labels in sites.values()]
-    shards = dict(zip(sites, torch.arange(len(train)).split(sizes), strict=True))
-    return FederatedData(seed, schema, train, tested, shards)

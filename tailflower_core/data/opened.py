@@ -183,7 +183,7 @@ class OwnData(ABC):
             )
         others = f" Unknown labels: {listed(unknown)}." if len(unknown) > 1 else ""
         raise MismatchError(
-            f"{self.names[row]}: {fault}, or add the class to data.classes.{others}",
+            f"{self.names[row]}: {fault}, or start a run with the class in data.classes.{others}",
             f"the data has {counted(len(unknown), 'class', 'classes')} that the schema lacks",
         )
 

@@ -91,12 +91,14 @@ class TableData(OwnData):
             if len(set(map(key_of, labels))) < max(len(labels), 2):
                 raise InputError(
                     f"{self.path}: a label distribution needs two or more different degree "
-                    f"columns. List them under data.label. {columns}"
+                    f"columns. List them as data.label or --label. {columns}"
                 )
             return labels
         chosen = labels or [self._header[key] for key in _USUAL_LABELS if key in self._header]
         if len(chosen) != 1:
-            raise InputError(f"{self.path}: name the one label column as data.label. {columns}")
+            raise InputError(
+                f"{self.path}: name the one label column, as data.label or --label. {columns}"
+            )
         if not labels:
             self._notes.append(f"Column {quoted(chosen[0])} was taken as the label.")
         return chosen
@@ -209,7 +211,7 @@ class TableData(OwnData):
         }
 
     def _unused(self, schema: Schema) -> list[str]:
-        used = {key_of(column.name) for column in schema.columns}
+        used = {*map(key_of, schema.identifiers), *(key_of(c.name) for c in schema.columns)}
         return [self._header[key] for key in self._candidates if key not in used]
 
     def _inputs(self, schema: Schema) -> Tensor:

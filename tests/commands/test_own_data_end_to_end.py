@@ -81,6 +81,7 @@ def test_python_predicts_from_a_file_or_from_columns_with_any_sites_model(clinic
     from_file = model.predict_proba(clinics / "unlabelled.csv")
     np.testing.assert_allclose(model.predict_proba(columns), from_file, atol=1e-6)
     assert model.predict(columns).tolist() == [model.classes[c] for c in from_file.argmax(1)]
+    np.testing.assert_allclose(model.predict_proba(rows), from_file, atol=1e-6)
     personal = tailflower.load(clinics / "run", site="north").predict_proba(columns)
     assert not np.allclose(personal, from_file)
     with pytest.raises(InputError, match='Did you mean "north"'):
@@ -129,6 +130,9 @@ def test_an_image_folder_trains_and_predicts_as_the_run_scored(photos, tmp_path)
     model = tailflower.load(result.folder)
     assert result.test["accuracy"] > 0.8
     assert model.evaluate(photos / "images") == result.test
+    with pytest.raises(InputError, match=r"image\[None\]"):
+        model.predict(np.zeros((8, 8, 3), np.uint8))
+    assert len(model.predict(np.zeros((1, 8, 8, 3), np.uint8))) == 1
     write_predictions(model, photos / "images/test", tmp_path / "out.csv")
     rows = read(tmp_path / "out.csv")
     hits = [next(iter(row.values())).startswith(row["prediction"]) for row in rows]

@@ -117,7 +117,9 @@ def test_faults_from_the_config_are_staged_at_their_rate_and_traced(tmp_path):
     assert [line["round"] for line in result.trace if line["applied"]] == list(range(1, 41))
 
 
-def test_a_fault_at_an_unknown_site_is_refused(federation):
+def test_a_fault_that_cannot_happen_is_refused(federation):
+    with pytest.raises(InputError, match="round 9 is past the end"):
+        federation().drop("site-2", rounds=9)
     with pytest.raises(InputError, match='Did you mean "site-2"'):
         federation().drop("site_2")
 
@@ -161,3 +163,23 @@ def test_ones_own_strategy_keeps_its_state_through_restarts_and_retries(
     rough.step()
     assert_same_bits(rough.restart_server().run().model, calm.model)
     assert not torch.equal(calm.model["head.bias"], federation(rounds=4).run().model["head.bias"])
+
+
+def test_a_sites_name_gives_a_readable_folder_inside_the_run(federation, images):
+    inputs, _ = images([0, 1])
+    sites = dict.fromkeys(["köln", "../up", "a/b", "a%2Fb"], (inputs, ["cat", "dog"]))
+    run = federation(rounds=1, sites=sites, test=(inputs, ["dog", "cat"])).run()
+    folders = {path.name for path in (run.folder / "clients").iterdir()}
+    assert folders == {"köln", "%2E.%2Fup", "a%2Fb", "a%252Fb"}
+    assert tailflower.Result(str(run.folder)).summary["classes"] == ["cat", "dog"]
+
+
+def test_the_model_of_a_run_that_stopped_says_so_and_an_untrained_one_is_refused(federation):
+    for round_ in (1, 3):
+        run = federation().drop("site-1", [round_]).drop("site-2", [round_])
+        with pytest.raises(RunError):
+            run.run()
+        if round_ == 1:
+            with pytest.raises(InputError, match="untrained"):
+                tailflower.load(run.folder)
+    assert "round 2 of 3" in tailflower.load(run.folder).notes[0]

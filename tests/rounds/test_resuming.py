@@ -172,6 +172,8 @@ def test_an_arm_that_does_not_fit_its_parent_is_refused(federation):
     first = federation(rounds=6).run()
     with pytest.raises(InputError, match="seed was 0, and is now 1"):
         federation(rounds=6, seed=1, start_from=first.folder)
+    with pytest.raises(InputError, match="none are left"):
+        federation(rounds=6, train={"lr": 0.001}, start_from=first.folder)
     with pytest.raises(InputError, match="keeps rounds 4, 5, 6"):
         federation(rounds=6, relabel={"round": 2}, start_from=first.folder)
 

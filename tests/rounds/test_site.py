@@ -13,6 +13,7 @@ from strategies.base.flower_private.local_runs import start_local_run
 from strategies.base.resolving import resolve
 from tailflower_core.config.loading import load_config
 from tailflower_core.data.federation import federate
+from tailflower_core.engine.flat import GLOBAL
 from tailflower_core.plan import Plan
 
 DATA = federate(load_config())
@@ -64,3 +65,12 @@ def test_a_plan_that_does_not_fit_is_refused_with_the_difference(tmp_path, chang
 def test_a_site_whose_data_changed_during_a_run_refuses(tmp_path):
     assert join(tmp_path).has_content()
     assert "data has changed" in join(tmp_path, read=lambda _: DATA.site("site-2")).error.reason
+
+
+def test_a_site_can_keep_its_scores_to_itself(tmp_path):
+    site = Site("leeds", lambda _: DATA.site("site-1"), tmp_path, Workbench(1), shares_scores=False)
+    setup = site.workbench.setup(json.dumps(PLAN))
+    weights = {name: array.clone() for name, array in setup.model.weights(GLOBAL).items()}
+    assert site.train(setup, 2, weights, checkpoints=[], scored=True).scores == {}
+    assert site.close(setup, 2, weights) == {}
+    assert "accuracy" in json.loads(next(tmp_path.glob("*/scores.json")).read_text())["global"]
