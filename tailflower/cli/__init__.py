@@ -6,12 +6,13 @@ from typing import Annotated
 
 import typer
 
-from tailflower.cli import deployment, inspection, ldl, report, serving, simulation
+from tailflower.cli import comparison, deployment, inspection, ldl, report, serving, simulation
 from tailflower_core import __version__
 from tailflower_core.errors import TailflowerError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(simulation.commands)
+app.add_typer(comparison.commands)
 app.add_typer(inspection.commands)
 app.add_typer(serving.commands)
 app.add_typer(report.commands)

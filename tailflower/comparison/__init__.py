@@ -1,0 +1,1 @@
+"""`compare`: arms by seeds, on identical partitions and initial weights."""
