@@ -71,7 +71,9 @@ def _outcome_of(result: Result) -> Outcome:
     if trace := result.trace:
         figures["seconds"] = sum(line["seconds"] for line in trace)
         figures["bytes"] = sum(
-            line["bytes_to_each"] * len(line["sampled"]) + sum(line["bytes_from"].values())
+            line["bytes_to_each"] * len(line["sampled"])
+            + sum(line["bytes_from"].values())
+            + (line.get("survey") or {}).get("bytes", 0)
             for line in trace
         )
     if record.config.task == "classification" and result.simulation:

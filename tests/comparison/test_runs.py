@@ -81,6 +81,12 @@ def test_arms_share_all_rounds_before_they_part_and_count_them_as_their_own(
         assert figures["seconds"] == pytest.approx(own.summary["seconds"], abs=0.01)
 
 
+def test_traffic_includes_what_a_method_asks_before_a_round(compare, tmp_path):
+    comparison = compare(tmp_path, vary=["strategy=fedavg,climb"], changes=["train.rounds=2"])
+    plain, asking = (arm.outcomes[0].figures["bytes"] for arm in comparison.arms)
+    assert asking > 1.2 * plain
+
+
 @pytest.mark.parametrize("vary", ["train.lr=0.1,0.2", "faults=null,{dropout: 0.1}"])
 def test_arms_that_differ_from_the_start_share_nothing(vary, compare, tmp_path):
     assert shared_rounds(compare(tmp_path, vary=[vary], changes=["relabel.round=3"])) == [0, 0]
