@@ -6,6 +6,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, cast
 
+import torch
 from flwr.app import Context, Error, Message, MetricRecord, RecordDict
 from flwr.clientapp import ClientApp
 
@@ -53,6 +54,7 @@ def create_app(site_of: Callable[[Context], Site], *, raise_errors: bool = False
 
     app = ClientApp()
     app.query("join")(handler(_join))
+    app.query("survey")(handler(_answer))
     app.train()(handler(_train))
     app.evaluate()(handler(_close))
     return app
@@ -73,10 +75,22 @@ def _join(site: Site, setup: Setup, orders: Orders, weights: Weights) -> RecordD
     return RecordDict({wire.METRICS: MetricRecord(dict(site.join(setup)))})
 
 
+def _answer(site: Site, setup: Setup, orders: Orders, weights: Weights) -> RecordDict:
+    answer = site.answer(setup, int(orders["round"]), weights)
+    return RecordDict({wire.METRICS: MetricRecord({"answer": answer})})
+
+
 def _train(site: Site, setup: Setup, orders: Orders, weights: Weights) -> RecordDict:
     round_ = int(orders["round"])
     checkpoints, scored = orders.get("checkpoints", ()), bool(orders.get("score"))
-    trained = site.train(setup, round_, weights, checkpoints=checkpoints, scored=scored)
+    broadcast = {
+        key.removeprefix(wire.BROADCAST): torch.tensor(value)
+        for key, value in orders.items()
+        if key.startswith(wire.BROADCAST)
+    }
+    trained = site.train(
+        setup, round_, weights, checkpoints=checkpoints, scored=scored, broadcast=broadcast
+    )
     metrics = MetricRecord({"round": round_, "samples": trained.samples, "loss": trained.loss})
     content = RecordDict({wire.WEIGHTS: wire.pack(trained.weights), wire.METRICS: metrics})
     if trained.scores:

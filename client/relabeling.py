@@ -30,13 +30,19 @@ def current_labels(
         relabel_record(folder, forgotten).unlink(missing_ok=True)
     if due is None:
         return samples
-    last = history.newest(round_)
-    if last is not None and last >= due:
-        moves = history.load(last)
-    else:
+    if (history.newest(round_) or 0) < due:
         moves = _decide(model, samples, plan, (plan.seed, round_, site))
         history.save(round_, moves)
         write_atomically(relabel_record(folder, round_), _record(moves, samples, plan, round_))
+    return labels_after(samples, round_, folder)
+
+
+def labels_after(samples: Samples, round_: int, folder: Path) -> Samples:
+    """The samples with the labels that they had when this round ended."""
+    history = History(folder, "labels")
+    if (last := history.newest(round_)) is None:
+        return samples
+    moves = history.load(last)
     return replace(samples, targets=samples.targets.index_put((moves["index"],), moves["new"]))
 
 

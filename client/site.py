@@ -1,4 +1,4 @@
-"""A site: its data, its folder, and its three answers to a server."""
+"""A site: its data, its folder, and its answers to a server."""
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from client import state
-from client.relabeling import current_labels
+from client.relabeling import current_labels, labels_after
 from client.workbench import RefusalError, Setup, Workbench
 from strategies.base.local import SiteFacts
 from strategies.base.method import Method
@@ -66,6 +66,15 @@ class Site:
             facts["class_counts"] = train.class_counts(plan.classes).tolist()
         return facts
 
+    def answer(self, setup: Setup, round_: int, weights: Weights) -> list[float]:
+        method, model, _ = setup
+        folder, train = self._folders(method.plan.experiment), self._data(method).train
+        self._load(setup, weights, state.History(folder, "personal"), round_ - 1)
+        facts = self._facts(method.plan, round_, labels_after(train, round_ - 1, folder), "survey")
+        with seeded(method.plan.seed, round_, self.name, "survey noise"):
+            answer: list[float] = method.answer(model.module.eval(), facts).reshape(-1).tolist()
+        return answer
+
     def train(
         self,
         setup: Setup,
@@ -74,6 +83,7 @@ class Site:
         *,
         checkpoints: Collection[int],
         scored: bool,
+        broadcast: dict[str, Tensor] | None = None,
     ) -> Trained:
         """Train from the global weights. `scored` first scores them on the held-out data."""
         method, model, _ = setup
@@ -90,7 +100,8 @@ class Site:
 
         with seeded(plan.seed, round_, self.name, "noise"):
             samples = current_labels(model.module, data.train, plan, round_, self.name, folder)
-            loss = method.train(model, self._facts(plan, round_, samples), plan.train.epochs)
+            facts = replace(self._facts(plan, round_, samples), broadcast=broadcast or {})
+            loss = method.train(model, facts, plan.train.epochs)
 
         # A head that diverged is not kept: it would spoil every later round of this site.
         own = model.weights(PERSONAL)

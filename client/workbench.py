@@ -25,13 +25,18 @@ class Setup(NamedTuple):
 class Workbench:
     """One for each process; simulated sites share it.
 
-    `own_code` lists the `module:name` references that the site will import. None allows any,
-    which is for simulation, where the config is the user's own.
+    `own_code` lists the `module:name` references that the site will import, and `disclosures` what
+    it lets a method send. None allows any, which is for simulation, where all is the user's own.
     """
 
-    def __init__(self, threads: int, own_code: Collection[str] | None = ()) -> None:
+    def __init__(
+        self,
+        threads: int,
+        own_code: Collection[str] | None = (),
+        disclosures: Collection[str] | None = (),
+    ) -> None:
         self.threads = threads
-        self._own_code = own_code
+        self._own_code, self._disclosures = own_code, disclosures
         self._loaded: tuple[str, Setup] | None = None
 
     def setup(self, plan_json: str) -> Setup:
@@ -56,6 +61,13 @@ class Workbench:
                     raise InputError(
                         f"its settings don't allow the code {name}. List it there to allow it."
                     )
-            return build_method(plan)
+            method = build_method(plan)
+            for disclosure in method.discloses:
+                if self._disclosures is not None and disclosure not in self._disclosures:
+                    raise InputError(
+                        f"{plan.strategy.name} sends {disclosure}, which its settings don't allow. "
+                        "It can list that under share.disclosures."
+                    )
+            return method
         except InputError as error:
             raise RefusalError(str(error)) from error

@@ -7,7 +7,7 @@ from flwr.app import Message
 from torch import Tensor
 
 from server.exchange import Exchange
-from server.replies import DIVERGED, failure, update_problem
+from server.replies import DIVERGED, answer_problem, failure, update_problem
 from strategies.base import wire
 from strategies.base.cohort import Member
 from tailflower_core.text import listing
@@ -26,8 +26,24 @@ class Attempt:
         self.accepted: list[Member] = []
         self.left_out: dict[str, str] = {}
         self.scores: list[wire.Scores] = []
+        self._survey: dict[str, Any] | None = None
         self._bytes_down = 0
         self._bytes_up: dict[str, int] = {}
+
+    def answers(
+        self, asked: Sequence[Member], messages: Sequence[Message], size: int
+    ) -> dict[str, Tensor]:
+        """Hold a survey. A site that fails it can still train."""
+        answers, left_out, traffic = {}, {}, sum(map(wire.size_of, messages))
+        for member, reply in self._exchange.replies(asked, messages):
+            problem = failure(reply, self._exchange.deadline)
+            if reply is None or (problem := problem or answer_problem(reply, size)):
+                left_out[member.name] = problem
+            else:
+                answers[member.name] = wire.answer_in(reply)
+                traffic += wire.size_of(reply)
+        self._survey = {"answered": list(answers), "left_out": left_out, "bytes": traffic}
+        return answers
 
     def accepted_replies(
         self, messages: Sequence[Message], expected: Mapping[str, Tensor]
@@ -78,5 +94,6 @@ class Attempt:
             "ignored": sorted(names.get(node, "unknown") for node in self._exchange.ignored),
             "bytes_to_each": self._bytes_down,
             "bytes_from": self._bytes_up,
+            "survey": self._survey,
             "seconds": round(seconds, 4),
         }

@@ -158,6 +158,13 @@ class RoundLoop:
             raise BelowQuorumError
         scored = self._folder.experiment.test is None and self._is_scored(round_ - 1)
         orders = ConfigRecord({"checkpoints": self._folder.checkpoints.rounds(), "score": scored})
+        if survey := method.survey(round_):
+            everyone = [member for member in self._roster.present(grid) if member.samples]
+            method.cohort = asked = (
+                draw_cohort(everyone, len(everyone)) if survey.everyone else list(attempt.cohort)
+            )
+            questions = method.configure_survey(round_, self._arrays, grid)
+            method.answers = attempt.answers(asked, questions, survey.size)
         method.cohort = list(attempt.cohort)
         with seeded(self._plan.seed, round_, "server"):
             messages = list(method.configure_train(round_, self._arrays, orders, grid))

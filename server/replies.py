@@ -51,6 +51,16 @@ def scores_problem(reply: Message) -> str | None:
     return None
 
 
+def answer_problem(reply: Message, size: int) -> str | None:
+    metrics = reply.content.metric_records.get(wire.METRICS)
+    answer = metrics.get("answer") if metrics else None
+    if not (
+        isinstance(answer, list) and len(answer) == size and all(0 <= v < 1e15 for v in answer)
+    ):
+        return f"its answer is not {size} finite numbers of 0 or more"
+    return None
+
+
 def update_problem(
     reply: Message, expected: Mapping[str, Tensor], samples: int, round_: int
 ) -> str | None:

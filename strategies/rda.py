@@ -13,13 +13,13 @@ from torch import Tensor, nn
 import ildl_local
 from ildl_local.losses import LOSSES
 from ildl_local.rda_network import RDANetwork, rda_objective
-from strategies.base.averaging import WeightedMean
 from strategies.base.local import SiteFacts
 from strategies.base.method import Update
 from strategies.fedavg import FedAvg
-from tailflower_core.data.batches import Batch, batch_sizes, model_inputs
+from strategies.fednova import normalised_mean
+from tailflower_core.data.batches import Batch, model_inputs
 from tailflower_core.data.samples import Samples
-from tailflower_core.engine.flat import FlatModel, Weights, role_of
+from tailflower_core.engine.flat import FlatModel, Weights
 from tailflower_core.engine.optimisers import AdamW, Optimiser
 from tailflower_core.models.backbones import Backbone, Classifier
 
@@ -74,19 +74,7 @@ class FederatedRDA(FedAvg):
         A large site takes more steps and also has more weight, so a plain mean counts its labels
         twice. Here each site's change is first divided by its steps.
         """
-        mean, per_step = WeightedMean(), WeightedMean()
-        for weights, samples in updates:
-            steps = len(batch_sizes(samples, self.plan.train.batch_size))
-            trained = [name for name in weights if role_of(name) == "shared"]
-            per_step.add(
-                {name: (weights[name] - current[name]) / steps for name in trained}, samples
-            )
-            others = {name: weights[name] for name in weights if name not in trained}
-            mean.add(others | {"steps": torch.tensor(float(steps))}, samples)
-        result = mean.result()
-        usual_steps = result.pop("steps", torch.ones(()))
-        changes = per_step.result().items()
-        return result | {name: current[name] + usual_steps * change for name, change in changes}
+        return normalised_mean(current, updates, lambda samples: (self.plan.steps(samples),) * 2)
 
     def fit_alone(self, site: SiteFacts, path: Path) -> Callable[[Samples], Tensor]:
         def features(samples: Samples) -> ArrayLike:

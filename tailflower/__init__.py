@@ -12,8 +12,9 @@ from tailflower_core.errors import InputError, RunError
 if TYPE_CHECKING:
     from client.fedrela import relabel_probabilities
     from strategies.base.local import SiteFacts
-    from strategies.base.method import Update
+    from strategies.base.method import Survey, Update
     from strategies.fedavg import FedAvg
+    from tailflower.comparison.run import compare
     from tailflower.report import write_report
     from tailflower.result import Result
     from tailflower.serving.model import Model, load
@@ -26,7 +27,9 @@ _HOMES = {
     "Model": "tailflower.serving.model",
     "Result": "tailflower.result",
     "SiteFacts": "strategies.base.local",
+    "Survey": "strategies.base.method",
     "Update": "strategies.base.method",
+    "compare": "tailflower.comparison.run",
     "load": "tailflower.serving.model",
     "relabel_probabilities": "client.fedrela",
     "simulate": "tailflower.simulation.run",
@@ -41,8 +44,10 @@ __all__ = [
     "Result",
     "RunError",
     "SiteFacts",
+    "Survey",
     "Update",
     "__version__",
+    "compare",
     "load",
     "relabel_probabilities",
     "simulate",

@@ -12,6 +12,14 @@ from tailflower_core.data.schema import Schema
 ExperimentId = Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
 
 
+def batch_sizes(samples: int, batch_size: int) -> list[int]:
+    """A lone last sample joins the batch before it, since BatchNorm can't train on one."""
+    full, rest = divmod(samples, batch_size)
+    if rest == 1 and full:
+        return [batch_size] * (full - 1) + [batch_size + 1]
+    return [batch_size] * full + [rest] * (rest > 0)
+
+
 class Augmentation(Section):
     padding: int = Field(ge=0, le=128)
     flip: bool
@@ -59,6 +67,10 @@ class Plan(Section):
         assert self.train.lr is not None, "a plan is made from a resolved config"
         cut = self.relabel is not None and round_ >= self.relabel.round
         return self.train.lr * (self.relabel.lr_scale if self.relabel and cut else 1.0)
+
+    def steps(self, samples: int) -> int:
+        """The optimiser's steps in a round, at a site with this many samples."""
+        return self.train.epochs * len(batch_sizes(samples, self.train.batch_size))
 
     def relabeled(self, round_: int) -> bool:
         """Whether the model of this round was trained on moved labels."""

@@ -25,6 +25,48 @@ def strategy(request):
 
 
 @pytest.fixture(scope="session")
+def assert_is_the_aggregate():
+    """Holds a round's model against what its method makes of the accepted updates."""
+
+    def work_out(strategy, before, played, sizes, multipliers=None):
+        sites, expected = list(played.updates), dict(before)
+        shares = {site: sizes[site] / sum(sizes[s] for s in sites) for site in sites}
+        scales = dict.fromkeys(sites, 1.0)
+        if strategy == "climb":
+            shares = dict.fromkeys(sites, 1 / len(sites))
+            mean = np.mean(list((multipliers or {"": 0}).values()))
+            scales = {site: 1 + (multipliers or {}).get(site, 0) - mean for site in sites}
+        if strategy == "fednova":  # At batch size 64 and momentum 0.5.
+            steps = {site: max(1, (sizes[site] + 62) // 64) for site in sites}
+            work = {site: (n - (1 - 0.5**n)) / 0.5 for site, n in steps.items()}
+            scales = {site: sum(shares[s] * work[s] for s in sites) / work[site] for site in sites}
+        for name in played.updates[sites[0]]:
+            start, buffer = (
+                before[name].double(),
+                name.rpartition(".")[2].startswith(("run", "num")),
+            )
+            mean = start + sum(
+                shares[site] * (1 if buffer else scales[site]) * (update[name].double() - start)
+                for site, update in played.updates.items()
+            )
+            expected[name] = (
+                mean.to(before[name].dtype) if before[name].is_floating_point() else mean
+            )
+        return expected
+
+    def check(strategy, before, played, sizes, multipliers=None):
+        for name, expected in work_out(strategy, before, played, sizes, multipliers).items():
+            found = played.model[name]
+            assert found.dtype == before[name].dtype
+            if found.is_floating_point():
+                torch.testing.assert_close(found, expected)
+            else:
+                assert (found - expected).abs().max() <= 0.5 + 1e-9
+
+    return check
+
+
+@pytest.fixture(scope="session")
 def shared_folder():
     """The folder with the label-distribution data sets and the authors' reference values."""
     if not (folder := os.environ.get("TAILFLOWER_REFERENCE_DIR")):

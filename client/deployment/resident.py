@@ -35,7 +35,7 @@ def run(post: Post, kit: str, settings: str, patience: float, health: str) -> Pa
         site_kit.name,
         partial(_read, own),
         post.out,
-        Workbench(own.threads or available_cores(), own.allow_code),
+        Workbench(own.threads or available_cores(), own.allow_code, own.share.disclosures),
         folders=folder_of,
         shares_scores=own.share.scores,
         shares_class_counts=own.share.class_counts,

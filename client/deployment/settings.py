@@ -16,6 +16,7 @@ TEMPLATE = Path(__file__).with_name("site.yaml")
 class Share(Section):
     scores: bool = True
     class_counts: bool = False
+    disclosures: Names = ()
 
 
 class SiteSettings(Section):

@@ -9,6 +9,7 @@ holdout: 0.2
 share:
   scores: true        # overall scores on the held-out data
   class_counts: false # the number of rows in each class, for head, medium and tail in the report
+  disclosures: []     # what a method may send besides, such as fedyoyo's effective-class-sizes
 
 allow_code: []        # models and strategies named module:name or timm:NAME that may be loaded here
 threads: null         # torch's threads; without a number, one for each core

@@ -6,7 +6,7 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
-from tailflower_core.engine.flat import Weights
+from tailflower_core.engine.flat import Weights, role_of
 
 
 class WeightedMean:
@@ -34,6 +34,46 @@ class WeightedMean:
             mean = self._sums[name] / self._total
             means[name] = (mean if dtype.is_floating_point else mean.round()).to(dtype)
         return means
+
+
+class StepMean:
+    """For rules that scale each site's change to the parameters.
+
+    Buffers still get a plain mean: a scaled step could make a variance negative.
+    """
+
+    def __init__(self, current: Weights) -> None:
+        self._current = current
+        self._mean = WeightedMean()
+
+    def add(self, weights: Weights, weight: float, scale: float) -> None:
+        steps = {
+            name: (weights[name] - self._current[name]) * scale for name in parameters(weights)
+        }
+        self._mean.add(weights | steps, weight)
+
+    def result(self, scale: float = 1.0) -> Weights:
+        mean = self._mean.result()
+        return mean | {name: self._current[name] + scale * mean[name] for name in parameters(mean)}
+
+
+class ServerMomentum:
+    """Each round's change to the parameters carries on, fading. Buffers are left alone."""
+
+    def __init__(self, momentum: float) -> None:
+        self._momentum = momentum
+        self.velocity: Weights = {}
+
+    def apply(self, current: Weights, averaged: Weights) -> Weights:
+        for name in parameters(averaged) if self._momentum else ():
+            carried = self._momentum * self.velocity.get(name, torch.zeros(()))
+            self.velocity[name] = averaged[name] - current[name] + carried
+            averaged = averaged | {name: averaged[name] + carried}
+        return averaged
+
+
+def parameters(weights: Weights) -> list[str]:
+    return [name for name in weights if role_of(name) == "shared"]
 
 
 def mean_scores(each: Iterable[Mapping[str, float]]) -> dict[str, float]:

@@ -1,13 +1,14 @@
 """What a method can see and do at a site."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from tailflower_core.data.batches import Batch, shuffled_batches
+from tailflower_core.data.batches import Batch, augment, shuffled_batches
 from tailflower_core.data.samples import Samples
 from tailflower_core.plan import Plan
 
@@ -20,6 +21,10 @@ class SiteFacts:
     round: int
     samples: Samples
     generator: torch.Generator
+    broadcast: dict[str, Tensor] = field(default_factory=dict)
+    """What the method sent along from the server."""
+    constants: dict[str, Any] = field(default_factory=dict)
+    """What the method has set aside for its loss."""
 
     @cached_property
     def class_counts(self) -> Tensor:
@@ -28,13 +33,23 @@ class SiteFacts:
             return self.samples.targets.sum(0)
         return self.samples.class_counts(self.plan.classes).float()
 
-    def batches(self, epochs: int, samples: Samples | None = None) -> Iterator[Batch]:
-        """Training batches of the site's own data, or of `samples` derived from it."""
+    def batches(
+        self,
+        epochs: int,
+        samples: Samples | None = None,
+        transform: Callable[[Tensor], Tensor] | None = None,
+    ) -> Iterator[Batch]:
+        """Batches of the site's own data, or of `samples` derived from it.
+
+        `transform` takes the place of the run's augmentation.
+        """
+        if transform is None and samples is None and self.plan.augmentation:
+            transform = partial(augment, how=self.plan.augmentation, generator=self.generator)
         return shuffled_batches(
             self.samples if samples is None else samples,
             self.plan.data,
             self.generator,
             batch_size=self.plan.train.batch_size,
             epochs=epochs,
-            augmentation=self.plan.augmentation if samples is None else None,
+            transform=transform,
         )

@@ -10,10 +10,11 @@ from typing import Any, ClassVar, NamedTuple, cast
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
+from pydantic import Field
 from torch import Tensor, nn
 
 from strategies.base import wire
-from strategies.base.averaging import mean_scores
+from strategies.base.averaging import ServerMomentum, mean_scores
 from strategies.base.cohort import Member, cohort_size, draw_cohort
 from strategies.base.local import SiteFacts
 from tailflower_core.config.section import Section
@@ -33,6 +34,15 @@ class Update(NamedTuple):
 
     weights: Weights
     samples: int
+    site: str = ""
+
+
+class Survey(NamedTuple):
+    """An exchange before training, in which each site answers with `size` numbers of 0 or more."""
+
+    everyone: bool
+    """Whether to ask all sites, and not only the cohort."""
+    size: int
 
 
 class Method(Strategy):
@@ -43,15 +53,23 @@ class Method(Strategy):
     default_model: ClassVar[str] = "mlp"
     """For tables. Images get the cnn."""
 
+    discloses: ClassVar[tuple[str, ...]] = ()
+    """What the method sends beyond weights, the sample count and scalars. Sites must consent."""
+
     class Settings(Section):
-        pass
+        server_momentum: float = Field(0.0, ge=0, lt=1)
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.settings: Any = self.Settings.parse(plan.strategy.settings, prefix="strategy.")
         self.cohort: list[Member] | None = None
         """The round loop's choice of sites. Without one, the Grid's nodes are sampled."""
+        self.round = 0
+        self.answers: dict[str, Tensor] = {}
+        """On the server: the answers to this round's survey, by site."""
+        self.momentum = ServerMomentum(self.settings.server_momentum)
         self._current: Weights = {}
+        self._names: dict[int, str] = {}
 
     # The model
 
@@ -91,13 +109,20 @@ class Method(Strategy):
     def optimiser(self, model: FlatModel, lr: float) -> Optimiser:
         return SGD(model, lr, self.plan.train.momentum, self.plan.train.weight_decay)
 
+    def batches(self, site: SiteFacts, epochs: int) -> Iterator[Batch]:
+        return site.batches(epochs)
+
     def train(self, model: FlatModel, site: SiteFacts, epochs: int) -> float:
         return descend(
             model.module,
             lambda batch: self.loss(model.module, batch, site),
-            site.batches(epochs),
+            self.batches(site, epochs),
             self.optimiser(model, self.plan.learning_rate(site.round)),
         )
+
+    def answer(self, model: Any, site: SiteFacts) -> Tensor:
+        """The site's answer to a survey. The model is the global one, in evaluation mode."""
+        raise NotImplementedError
 
     def personalise(self, model: FlatModel, site: SiteFacts) -> bool:
         """Turn the final global model into the site's own. False if the method has none."""
@@ -113,6 +138,13 @@ class Method(Strategy):
 
     # On the server
 
+    def survey(self, round_: int) -> Survey | None:
+        return None
+
+    def broadcast(self) -> dict[str, Tensor]:
+        """Vectors for this round's sites. A round may be tried again, so change no state here."""
+        return {}
+
     @abstractmethod
     def aggregate(self, current: Weights, updates: Iterable[Update]) -> Weights:
         """The new values of the averaged arrays. `updates` can be read once, and lazily."""
@@ -124,12 +156,22 @@ class Method(Strategy):
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         """Take back what `state_dict` gave."""
 
-    # Flower's hooks
+    # Flower's hooks, and one like them
+
+    def configure_survey(self, server_round: int, arrays: ArrayRecord, grid: Grid) -> list[Message]:
+        return self._messages(wire.SURVEY, server_round, arrays, ConfigRecord(), grid)
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
-        self._current = wire.unpack(arrays)
+        self.round, self._current = server_round, wire.unpack(arrays)
+        if self.cohort is None and self.survey(server_round):  # Flower's own loop knows no surveys.
+            asked = grid.send_and_receive(self.configure_survey(server_round, arrays, grid))
+            self.answers = {
+                str(r.metadata.src_node_id): wire.answer_in(r) for r in asked if r.has_content()
+            }
+        vectors = {wire.BROADCAST + name: v.tolist() for name, v in self.broadcast().items()}
+        config = ConfigRecord({**config, **vectors})
         return self._messages(wire.TRAIN, server_round, arrays, config, grid)
 
     def aggregate_train(
@@ -143,13 +185,15 @@ class Method(Strategy):
                     metrics = reply.content.metric_records[wire.METRICS]
                     samples = cast(int, metrics["samples"])
                     losses.append((cast(float, metrics["loss"]), samples))
-                    yield Update(wire.unpack(reply.content.array_records[wire.WEIGHTS]), samples)
+                    weights = wire.unpack(reply.content.array_records[wire.WEIGHTS])
+                    yield Update(weights, samples, self._names[reply.metadata.src_node_id])
 
         averaged = self.aggregate(self._current, updates())
         total = sum(samples for _, samples in losses)
         if not total:
             return None, None
         loss = sum(loss * samples for loss, samples in losses) / total
+        averaged = self.momentum.apply(self._current, averaged)
         return wire.pack(self._current | averaged), MetricRecord({"loss": loss})
 
     def configure_evaluate(
@@ -177,6 +221,7 @@ class Method(Strategy):
             cohort = [Member(str(node), node, 0) for node in grid.get_node_ids()]
             size = cohort_size(len(cohort), self.plan.train.fraction if kind == wire.TRAIN else 1)
             cohort = draw_cohort(cohort, size, self.plan.seed, round_)
+        self._names = {member.node_id: member.name for member in cohort}
         orders = ConfigRecord({**config, "plan": self.plan.model_dump_json(), "round": round_})
         content = RecordDict({wire.ORDERS: orders, wire.WEIGHTS: arrays})
         return [Message(content, member.node_id, kind, group_id=str(round_)) for member in cohort]

@@ -1,5 +1,6 @@
 """From a strategy's name to its class."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import entry_points
@@ -12,20 +13,26 @@ from tailflower_core.plan import Plan
 
 BUILT_IN = {
     "fedavg": "strategies.fedavg:FedAvg",
+    "fedprox": "strategies.fedprox:FedProx",
+    "fednova": "strategies.fednova:FedNova",
+    "moon": "strategies.moon:MOON",
+    "climb": "strategies.climb:CLIMB",
+    "fedlc": "strategies.fedlc:FedLC",
     "fedetf": "strategies.fedetf:FedETF",
     "fedetf-dr": "strategies.fedetf_dr:FedETFDotRegression",
     "fedloge": "strategies.fedloge:FedLoGe",
+    "fedyoyo": "strategies.fedyoyo:FedYoYo",
     "rda": "strategies.rda:FederatedRDA",
 }
 DEFAULTS = {"classification": "fedloge", "label-distribution": "rda"}
 _ENTRY_POINTS = "tailflower.strategies"
-_lent: dict[str, type[Method]] = {}
+_lent: dict[str, list[type[Method]]] = defaultdict(list)
 
 
 def find_method(name: str) -> type[Method]:
     """A built-in method, one that an installed package offers, or `module:Class`."""
-    if name in _lent:
-        found = _lent[name]
+    if _lent.get(name):
+        found = _lent[name][-1]
     elif name in BUILT_IN:
         found = resolve_name(BUILT_IN[name])
     elif ":" in name:
@@ -47,8 +54,8 @@ def build_method(plan: Plan) -> Method:
 @contextmanager
 def lend(name: str, method: type[Method]) -> Iterator[None]:
     """Make a class that has no importable name known to this process for a while."""
-    _lent[name] = method
+    _lent[name].append(method)
     try:
         yield
     finally:
-        del _lent[name]
+        _lent[name].remove(method)

@@ -3,12 +3,14 @@
 | Message | To the site | Back |
 |---|---|---|
 | `query.join` | the plan | its sample count; class counts, if it consents |
+| `query.survey` | the plan, the round, the global weights | the numbers that a method asks for |
 | `train` | the plan, the round, the global weights | trained weights, sample count, loss, scores |
 | `evaluate` | the plan, the final weights | scores |
 
 A site that can't answer sends one of the codes below, never the text of an exception.
 """
 
+import math
 from collections.abc import Mapping
 from enum import IntEnum
 from typing import Any, cast
@@ -19,7 +21,8 @@ from torch import Tensor
 
 from tailflower_core.engine.flat import Weights
 
-JOIN, TRAIN, CLOSE = "query.join", "train", "evaluate"
+JOIN, SURVEY, TRAIN, CLOSE = "query.join", "query.survey", "train", "evaluate"
+BROADCAST = "broadcast."
 ORDERS, WEIGHTS, METRICS, SCORES = "orders", "weights", "metrics", "scores"
 
 Scores = dict[str, float]
@@ -44,6 +47,10 @@ def scores_in(reply: Message) -> Scores:
     return cast(Scores, dict(reply.content.metric_records.get(SCORES) or {}))
 
 
+def answer_in(reply: Message) -> Tensor:
+    return torch.tensor(reply.content.metric_records[METRICS]["answer"], dtype=torch.float64)
+
+
 def size_of(message: Message) -> int:
     """The bytes of a message's content."""
     records = message.content.values() if message.has_content() else ()
@@ -61,7 +68,7 @@ def describe(message: Message) -> dict[str, Any]:
         for name, a in members.items()
     }
     values = {
-        f"{record}/{name}": value if value == value and value not in _INFINITIES else str(value)
+        f"{record}/{name}": _as_json(value)
         for records in (content.metric_records, content.config_records)
         for record, members in records.items()
         for name, value in members.items()
@@ -69,4 +76,7 @@ def describe(message: Message) -> dict[str, Any]:
     return {"arrays": arrays, "values": values, "bytes": size_of(message)}
 
 
-_INFINITIES = (float("inf"), float("-inf"))
+def _as_json(value: object) -> object:
+    if isinstance(value, list):
+        return list(map(_as_json, value))
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -33,7 +33,7 @@ def run(
         name,
         lambda schema: _at_origin(read_site_data(Path(data), schema)[0], Path(origin)),
         Path(home),
-        Workbench(threads, own_code=None),
+        Workbench(threads, own_code=None, disclosures=None),
         folders=lambda experiment: Path(folders[experiment]),
         keeps_global_model=False,
     )

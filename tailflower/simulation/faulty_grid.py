@@ -40,7 +40,7 @@ class _InFlight(NamedTuple):
 
 
 class FaultyGrid(LocalGrid, Observer):
-    """Watches the loop, to know the round. Only training messages meet faults."""
+    """Watches the loop, to know the round. Faults strike training; a drop, a survey too."""
 
     def __init__(
         self, sites: SimulatedSites, workers: int, note: Callable[[str], None], config: Config
@@ -79,7 +79,7 @@ class FaultyGrid(LocalGrid, Observer):
         for message in messages:
             node = message.metadata.dst_node_id
             training = message.metadata.message_type == wire.TRAIN
-            faults = self._faults_of(self._names[node]) if training else {}
+            faults = self._faults_of(self._names[node], message.metadata.message_type)
             if "drop" in faults:
                 ids.append(assign_id(message, next(self._ids)))
             else:
@@ -102,8 +102,10 @@ class FaultyGrid(LocalGrid, Observer):
             replies += self._deliver(reply)
         return replies
 
-    def _faults_of(self, site: str) -> dict[Kind, Fault]:
+    def _faults_of(self, site: str, message_type: str) -> dict[Kind, Fault]:
         faults: dict[Kind, Fault] = {}
+        if message_type not in (wire.SURVEY, wire.TRAIN):
+            return faults
         if any((chances := self.faults.chances).values()):
             rng = numpy_generator(self._config.seed, self._round, self._attempt, site, "faults")
             how = get_args(Corruption)[rng.integers(len(get_args(Corruption)))]
@@ -113,7 +115,7 @@ class FaultyGrid(LocalGrid, Observer):
         for fault in self.faults.script:
             if fault.site == site and fault.happens(self._round, self._attempt):
                 faults[fault.kind] = fault
-        return faults
+        return {k: f for k, f in faults.items() if k == "drop" or message_type == wire.TRAIN}
 
     def _due(self, faults: dict[Kind, Fault]) -> float:
         if "delay" not in faults:

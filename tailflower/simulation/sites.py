@@ -44,7 +44,7 @@ class SimulatedSites:
 
     @cached_property
     def _app(self) -> ClientApp:
-        workbench = Workbench(self._threads, own_code=None)
+        workbench = Workbench(self._threads, own_code=None, disclosures=None)
 
         def site_of(context: Context) -> Site:
             if context.node_id not in self._sites:

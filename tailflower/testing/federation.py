@@ -1,6 +1,5 @@
 """The federation that a test scripts and steps."""
 
-import secrets
 import tempfile
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -59,7 +58,7 @@ class Federation(Observer):
             if isinstance(strategy, dict):
                 choice = dict(strategy)
             if isinstance(method := choice.get("name"), type):
-                choice["name"] = f"{method.__name__}-{secrets.token_hex(4)}"
+                choice["name"] = f"{method.__name__}-{id(method):x}"
                 stack.enter_context(lend(choice["name"], method))
             changes = {"train.rounds": rounds, "partition.clients": clients, "strategy": choice}
             for section, value in sections.items():

@@ -1,6 +1,6 @@
 """From stored samples to the batches that a model sees."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import torch
@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 
 from tailflower_core.data.samples import Samples
 from tailflower_core.data.schema import Schema
-from tailflower_core.plan import Augmentation
+from tailflower_core.plan import Augmentation, batch_sizes
 
 # Inputs are prepared this many values at a time: several batches, yet within the cache.
 _BLOCK_VALUES = 2**18
@@ -41,14 +41,6 @@ def augment(images: Tensor, how: Augmentation, generator: torch.Generator) -> Te
     return crops
 
 
-def batch_sizes(samples: int, batch_size: int) -> list[int]:
-    """A lone last sample joins the batch before it, since BatchNorm can't train on one."""
-    full, rest = divmod(samples, batch_size)
-    if rest == 1 and full:
-        return [batch_size] * (full - 1) + [batch_size + 1]
-    return [batch_size] * full + [rest] * (rest > 0)
-
-
 def shuffled_batches(
     samples: Samples,
     schema: Schema,
@@ -56,7 +48,7 @@ def shuffled_batches(
     *,
     batch_size: int,
     epochs: int,
-    augmentation: Augmentation | None = None,
+    transform: Callable[[Tensor], Tensor] | None = None,
 ) -> Iterator[Batch]:
     sizes = batch_sizes(len(samples), batch_size)
     per_block = max(1, _BLOCK_VALUES // (batch_size * samples.inputs.shape[1:].numel()))
@@ -65,7 +57,5 @@ def shuffled_batches(
         order = torch.randperm(len(samples), generator=generator)
         for index, block in zip(order.split(list(map(sum, blocks))), blocks, strict=False):
             stored = samples.fetch(index)
-            if augmentation:
-                stored = augment(stored, augmentation, generator)
-            inputs = model_inputs(stored, schema).split(block)
+            inputs = model_inputs(transform(stored) if transform else stored, schema).split(block)
             yield from map(Batch, inputs, samples.targets[index].split(block))

@@ -18,7 +18,8 @@ def descend(
     optimiser: Optimiser,
 ) -> float:
     """Take a step on each batch, and return the mean loss for a sample."""
-    norms = [layer for layer in module.train().modules() if isinstance(layer, _BATCH_NORMS)]
+    layers = module.train().modules()
+    norms = [layer for layer in layers if isinstance(layer, _BATCH_NORMS) and layer.training]
     total, seen = torch.zeros(()), 0
     with torch.enable_grad():
         for batch in batches:

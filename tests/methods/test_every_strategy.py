@@ -61,15 +61,16 @@ def test_it_learns_rare_classes_before_and_after_relabeling(federation, images, 
     assert run.result.test["balanced_accuracy"] > 0.9
 
 
-def test_the_model_is_the_weighted_mean_with_dtypes_kept(federation, strategy):
-    played = federation(strategy=strategy, model={"name": "cnn"}).step()
-    some_update = played.updates["site-1"]
-    assert any(name.endswith("running_var") for name in some_update)
-    for name, sent in some_update.items():
-        mean = sum(played.weights[site] * u[name].double() for site, u in played.updates.items())
-        expected = mean if sent.is_floating_point() else mean.round()
-        torch.testing.assert_close(played.model[name], expected.to(sent.dtype))
-    assert played.model["backbone.1.num_batches_tracked"].dtype == torch.int64
+def test_the_model_is_the_methods_aggregate_with_dtypes_kept(
+    federation, strategy, assert_is_the_aggregate
+):
+    run = federation(strategy=strategy, model={"name": "cnn"}, train={"batch_size": 64})
+    before, played = run.model, run.step()
+    sizes = {client.name: len(client.labels) for client in run.clients}
+    assert_is_the_aggregate(strategy["name"], before, played, sizes)
+    assert {torch.int64, torch.float32} == {
+        sent.dtype for sent in played.updates["site-1"].values()
+    }
 
 
 def test_averaging_rounds_counters_and_keeps_half_precision_exact():
@@ -81,9 +82,13 @@ def test_averaging_rounds_counters_and_keeps_half_precision_exact():
     assert (result["half"].item(), result["half"].dtype) == (60_000, torch.float16)
 
 
-def test_a_site_sends_only_weights_its_sample_count_and_scalars(federation, strategy):
+def test_a_site_sends_only_weights_scalars_and_what_its_method_declares(federation, strategy):
     run = federation(strategy=strategy, model={"name": "cnn"}, relabel={"round": 2}).run()
-    replies = [seen.contents for seen in run.messages if seen.is_reply]
+    answers = [m.contents for m in run.messages if m.is_reply and m.type == "query.survey"]
+    declared = {"climb": {1}, "fedyoyo": {10}}.get(strategy["name"], set())
+    assert {len(v) for answer in answers for v in answer["values"].values()} == declared
+    assert not any(answer["arrays"] for answer in answers)
+    replies = [m.contents for m in run.messages if m.is_reply and m.type != "query.survey"]
     assert {name for reply in replies for name in reply["arrays"]} == {
         "weights/shared.float32",
         "weights/buffer.float32",

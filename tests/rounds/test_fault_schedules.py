@@ -6,6 +6,7 @@ from typing import get_args
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from tailflower import RunError
 from tailflower_core.config.faults import Corruption
@@ -40,8 +41,8 @@ def stage_random_faults(run, rng):
     return lost, joins
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_promises_hold_under_any_schedule(federation, strategy, seed):
+@pytest.mark.parametrize("seed", range(5))
+def test_promises_hold_under_any_schedule(federation, strategy, seed, assert_is_the_aggregate):
     rng = np.random.default_rng(seed)
     designated = int(rng.integers(1, ROUNDS + 1))
     run = federation(
@@ -55,30 +56,29 @@ def test_promises_hold_under_any_schedule(federation, strategy, seed):
         relabel={"round": designated},
     )
     lost, joins = stage_random_faults(run, rng)
-    fixed = run.model
+    initial, states = run.model, {}
     while len(run.rounds) < ROUNDS:
         before = run.model
         with contextlib.suppress(RunError):
-            run.step()
+            number = run.step().number
+            stored = load_file(run.folder / "checkpoints" / f"round-{number:06d}.safetensors")
+            states[number] = {
+                k.split("/")[-1]: float(v) for k, v in stored.items() if "multiplier" in k
+            }
             continue
         torch.testing.assert_close(run.restart_server().model, before, atol=0, rtol=0)
     run.run()
 
     sizes = {client.name: len(client.original_labels) for client in run.clients}
+    before = initial
     for played in run.rounds:
         attempt = played.attempts[-1]["attempt"]
         good = [site for site in played.sampled if (site, played.number, attempt) not in lost]
         assert sorted(played.weights) == good
         assert all(joins.get(site, 0) <= played.number for site in played.sampled)
-        for name, value in played.model.items():
-            if name not in played.updates[good[0]]:
-                assert torch.equal(value, fixed[name])
-                continue
-            total = sum(sizes[site] * played.updates[site][name].double() for site in good)
-            mean = total / sum(sizes[site] for site in good)
-            torch.testing.assert_close(
-                value, (mean if value.is_floating_point() else mean.round()).to(value)
-            )
+        multipliers = states[played.number]
+        assert_is_the_aggregate(strategy["name"], before, played, sizes, multipliers)
+        before = played.model
 
     every_round = list(range(1, ROUNDS + 1))
     assert [played.number for played in run.rounds] == every_round

@@ -74,3 +74,10 @@ def test_a_site_can_keep_its_scores_to_itself(tmp_path):
     assert site.train(setup, 2, weights, checkpoints=[], scored=True).scores == {}
     assert site.close(setup, 2, weights) == {}
     assert "accuracy" in json.loads(next(tmp_path.glob("*/scores.json")).read_text())["global"]
+
+
+def test_a_method_that_discloses_more_needs_the_sites_consent(tmp_path):
+    plan = PLAN | {"strategy": {"name": "fedyoyo"}}
+    assert "sends effective-class-sizes" in join(tmp_path, plan).error.reason
+    consenting = Workbench(1, disclosures=["effective-class-sizes"])
+    assert consenting.setup(json.dumps(plan)).method.survey(1).size == 10
