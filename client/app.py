@@ -105,6 +105,8 @@ def _close(site: Site, setup: Setup, orders: Orders, weights: Weights) -> Record
 
 def _report(site: Site, error: Exception) -> Error:
     details = str(error) if isinstance(error, TailflowerError) else traceback.format_exc()
+    if isinstance(error, RefusalError):
+        details = f"{site.name} can't take part: {details}"
     logger.error("%s", details)
     site.home.mkdir(parents=True, exist_ok=True)
     with (site.home / LOG).open("a", encoding="utf-8") as log:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Mapping
+from datetime import UTC, datetime
 from pathlib import Path
 
 from torch import Tensor
@@ -9,6 +10,7 @@ from torch import Tensor
 from tailflower_core.files import write_atomically, write_json
 from tailflower_core.tensor_files import FORMAT_VERSION, load_tensors, save_tensors
 
+ENTRY = "site.json"
 KINDS = ("personal", "labels")
 
 
@@ -59,7 +61,7 @@ def relabel_record(folder: Path, round_: int) -> Path:
 
 def stored_fingerprint(folder: Path) -> str | None:
     """The fingerprint of the data with which the site entered this experiment, if it has."""
-    path = folder / "site.json"
+    path = folder / ENTRY
     return str(json.loads(path.read_bytes())["data"]) if path.exists() else None
 
 
@@ -75,4 +77,11 @@ def enter(folder: Path, fingerprint: str, parent: tuple[Path, int] | None) -> No
         for record in source.glob("relabeled-*.csv"):
             if record.name <= relabel_record(source, round_).name:
                 write_atomically(folder / record.name, record.read_bytes())
-    write_json(folder / "site.json", {"version": FORMAT_VERSION, "data": fingerprint})
+    joined = datetime.now(UTC).isoformat(timespec="microseconds")
+    write_json(folder / ENTRY, {"version": FORMAT_VERSION, "data": fingerprint, "joined": joined})
+
+
+def last_joined(home: Path) -> Path | None:
+    """The folder of the experiment that the site entered last."""
+    entries = [(json.loads(p.read_bytes())["joined"], p.parent) for p in home.glob(f"*/{ENTRY}")]
+    return max(entries)[1] if entries else None

@@ -27,6 +27,9 @@ def distribution_metrics(
             f"The true degrees have shape {d.shape} and the predicted ones {p.shape}. Both need "
             "the same rows, and a column for each label."
         )
+    totals = d.sum(1, keepdims=True)
+    if not np.allclose(totals, 1, rtol=0, atol=1e-3):  # Votes or percentages, as `fit` takes them.
+        d = d / _floored(totals)
     gap = np.abs(d - p)
     by_row = {
         "chebyshev": gap.max(1),

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ildl_local.catalogue import make_estimator
 from ildl_local.estimator import LabelDistributionEstimator
+from tailflower_core.errors import InputError
 from tailflower_core.tensor_files import load_tensors, save_tensors
 
 KIND = "label-distribution estimator"
@@ -22,6 +23,11 @@ def save_estimator(
     facts: Mapping[str, Any] | None = None,
 ) -> None:
     """Store a fitted estimator. `facts` is any JSON to keep with it, such as the labels' names."""
+    if not isinstance(estimator, LabelDistributionEstimator):
+        raise InputError(
+            f"A {type(estimator).__name__} can't be saved here. Give one of ildl_local's own "
+            "estimators, such as a search's best_estimator_; they scale features themselves."
+        )
     check_is_fitted(estimator)
     tensors, values = {}, {}
     for name, value in vars(estimator).items():
@@ -41,8 +47,9 @@ def save_estimator(
 
 
 def load_estimator(path: str | PathLike[str]) -> LabelDistributionEstimator:
-    """Return the fitted estimator in a file. The facts kept with it are its `facts_`."""
-    tensors, stored = load_tensors(Path(path), KIND)
+    """Return the fitted estimator in a file or a run's folder. Its facts are its `facts_`."""
+    file = Path(path) / "model.safetensors" if Path(path).is_dir() else Path(path)
+    tensors, stored = load_tensors(file, KIND)
     estimator = make_estimator(stored["method"], **stored["settings"])
     fitted = stored["fitted"] | {name: tensor.numpy() for name, tensor in tensors.items()}
     if "feature_names_in_" in fitted:

@@ -7,6 +7,7 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from server.checkpoints import Checkpoints
+from strategies.base.resolving import resolve_strategy
 from tailflower_core.config.loading import differences
 from tailflower_core.config.section import Section
 from tailflower_core.config.settings import Config, Relabel
@@ -109,12 +110,20 @@ def find_parent(config: Config, fingerprint: str) -> tuple[Path, Parent]:
 
 
 def _changes(stored: RunRecord, config: Config) -> list[tuple[str, Any, Any]]:
-    return list(differences(stored.config.model_dump(mode="json"), config.model_dump(mode="json")))
+    old = stored.config
+    if old.strategy.name == config.strategy.name:
+        old = resolve_strategy(old)  # Settings that a later release added take their defaults.
+    return list(differences(old.model_dump(mode="json"), config.model_dump(mode="json")))
 
 
 def _refuse(what: str, changes: list[tuple[str, Any, Any]], new_data: bool, advice: str) -> None:
+    def shown(value: object) -> str:
+        return json.dumps(value, ensure_ascii=False)
+
     lines = [
-        f"  {key} was {json.dumps(old):.200}, and is now {json.dumps(new):.200}"
+        f"  {key} has changed"
+        if len(shown(old) + shown(new)) > 400
+        else f"  {key} was {shown(old)}, and is now {shown(new)}"
         for key, old, new in changes
     ]
     if new_data and not lines:

@@ -52,7 +52,7 @@ class RunFolder:
         check_vacant(path, resume=resume)
         branching = config.start_from is not None and not Checkpoints(path).rounds()
         source, parent = find_parent(config, fingerprint) if branching else (None, None)
-        with _locked(path):
+        with locked(path):
             check_vacant(path, resume=resume)
             identity = secrets.token_hex(8)
             if (path / RECORD).exists():
@@ -99,7 +99,7 @@ def _copy_lines(source: Path, target: Path, keep: Callable[[dict[str, Any]], boo
 
 
 @contextmanager
-def _locked(path: Path) -> Iterator[None]:
+def locked(path: Path) -> Iterator[None]:
     lock = FileLock(path / ".lock", blocking=False, thread_local=False)
     try:
         path.mkdir(parents=True, exist_ok=True)

@@ -44,6 +44,14 @@ def summarise(
     if plan.data.task == "classification":
         scores = dict.fromkeys(("accuracy", "balanced_accuracy", *GROUPS)) | scores
     earlier = wanted.get(before) if before and done > before else None
+    if earlier and folder.experiment.test is None and sites:
+        # Means over different sites can't be compared.
+        tried = (
+            t for t in read_lines(folder.path / TRACE) if t["round"] - 1 == before and t["applied"]
+        )
+        then = {site for line in tried for site in line["accepted"]}
+        if then - set(sites["each"]) or {s for s, its in sites["each"].items() if its} - then:
+            earlier = None
     return {
         "version": FORMAT_VERSION,
         "status": status,

@@ -17,7 +17,7 @@ def inspect(
     ],
     label: Annotated[
         list[str] | None,
-        typer.Option(metavar="COLUMN", help="The label column; repeat it for a distribution's."),
+        typer.Option(metavar="COLUMN", help="The label column; or a distribution's, as A,B,C."),
     ] = None,
     changes: Changes = None,
     schema: Annotated[
@@ -32,7 +32,8 @@ def inspect(
         raise InputError(f"--schema: {schema} exists, and may have been edited. Give a new name.")
     is_config = Path(data).suffix.lower() in (".yaml", ".yml")
     config = load_config(data if is_config else {"data": {"source": data}}, changes or ())
-    if label and len(label) > 1:
+    label = [name for given in label or () for name in given.split(",")]
+    if len(label) > 1:
         config = config.changed({"task": "label-distribution", "data.label": label})
     elif label:
         config = config.changed({"data.label": label[0]})
@@ -42,7 +43,12 @@ def inspect(
     from tailflower_core.data.federation import federate
     from tailflower_core.files import write_atomically
 
-    federation = federate(config)
+    try:
+        federation = federate(config)
+    except InputError as error:
+        if is_config:
+            raise
+        raise InputError(str(error).replace("data.label", "--label")) from None
     show_data(federation, partitioned=is_config or config.partition != type(config.partition)())
     if schema:
         drafted = federation.schema.model_dump(mode="json", exclude_defaults=True)

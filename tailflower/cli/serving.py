@@ -51,7 +51,7 @@ def predict(
     model = _load(run, site, personal)
     rows = write_predictions(model, data, out)
     _show_notes(model)
-    print(f"Wrote {counted(rows, 'prediction')} to {out}")
+    print(f"Wrote {counted(rows, 'prediction')} to {out}, with {model.path}")
 
 
 @commands.command()

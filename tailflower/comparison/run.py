@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
-from server.run_folder import _locked
+from server.run_folder import locked
 from tailflower.comparison.arms import (
     Arm,
     Vary,
@@ -23,7 +23,7 @@ from tailflower.comparison.pool import train_all
 from tailflower.comparison.results import Comparison
 from tailflower.display.terminal import written_scores
 from tailflower.ldl.output import say
-from tailflower.simulation.run import _new_folder
+from tailflower.simulation.run import new_folder
 from tailflower_core.config.loading import Changes, ConfigSource, load_config
 from tailflower_core.data.names import counted
 from tailflower_core.engine.cores import available_cores
@@ -53,12 +53,12 @@ def compare(
     """
     if resume and out is None:
         raise InputError("--resume: which comparison? Give its folder with --out.")
-    folder = _new_folder("compare") if out is None else Path(out).expanduser().resolve()
+    folder = new_folder("compare") if out is None else Path(out).expanduser().resolve()
     design = _design(
         config, vary, seeds, change_texts(changes), Design.found_in(folder, resume=resume)
     )
     runs = plan_runs(design, folder)
-    with _locked(folder):
+    with locked(folder):
         Design.found_in(folder, resume=resume)
         outcomes = {run: outcome for run in runs if (outcome := stored_outcome(run))}
         design.write(folder)

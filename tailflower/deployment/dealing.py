@@ -12,7 +12,7 @@ from tailflower_core.config.yaml_files import dump_yaml
 from tailflower_core.data.deployed import save_partition
 from tailflower_core.data.federation import FederatedData, federate
 from tailflower_core.data.imbalance import frequency_groups
-from tailflower_core.deployment.kits import SITE_NAME, ServerKit, SiteKit
+from tailflower_core.deployment.kits import CARD, SITE_NAME, ServerKit, SiteKit
 from tailflower_core.errors import InputError
 from tailflower_core.files import write_atomically
 from tailflower_core.text import printable
@@ -26,7 +26,7 @@ def provision_dealt(folder: Path, config: Config, hosts: list[str], port: int | 
     digest = hashlib.sha256(config.model_dump_json().encode()).hexdigest()
     if receipt.exists() and receipt.read_text() == digest:
         return provision(folder, hosts=hosts, port=port)
-    if (folder / "server" / "kit.json").exists():
+    if (folder / "server" / CARD).exists():
         raise InputError(f"{folder} holds another federation. Deal the data into a new folder.")
     if config.faults:
         raise InputError("faults: they are only staged in a simulation. Remove the key.")

@@ -18,7 +18,7 @@ from tailflower.deployment.certificates import (
     new_server_credential,
     new_site_key,
 )
-from tailflower_core.deployment.kits import SITE_NAME, Card, ServerKit, SiteKit
+from tailflower_core.deployment.kits import CARD, SITE_NAME, Card, ServerKit, SiteKit
 from tailflower_core.errors import InputError, suggest
 from tailflower_core.files import write_atomically
 
@@ -39,12 +39,12 @@ def provision(
     """Do what is asked, or nothing if any of it is wrong. Return a line for each change."""
     hosts = tuple(dict.fromkeys(map(_checked_host, hosts)))
     _check_names(sites, revoke)
-    if (folder / "kit.json").exists():
+    if (folder / CARD).exists():
         # The server's kit may have moved to its own machine, where revoking cannot wait.
         server = ServerKit.open(folder)
         if hosts or port or sites or renew or not revoke:
             raise InputError(f"{folder} is a kit. Give the folder that was provisioned.")
-    elif (folder / "server" / "kit.json").exists():
+    elif (folder / "server" / CARD).exists():
         server = ServerKit.open(folder / "server")
     else:
         _require_new(folder, hosts, sites, revoke)
@@ -57,7 +57,7 @@ def provision(
             )
 
     changes = []
-    if not (server.folder / "kit.json").exists():
+    if not (server.folder / CARD).exists():
         changes.append(_found(folder, server))
     else:
         card = _card(hosts or server.card.hosts, port or server.card.port)
@@ -92,7 +92,7 @@ def _found(folder: Path, server: ServerKit) -> str:
 
 def _reissue(folder: Path, server: ServerKit) -> str:
     _certify(folder, server)
-    for card_file in folder.glob("sites/*/kit.json"):
+    for card_file in folder.glob(f"sites/*/{CARD}"):
         _site_card(server, card_file.parent.name).write(card_file.parent)
     return (
         f"Renewed the server's certificate, for {', '.join(server.card.hosts)}. Restart the "

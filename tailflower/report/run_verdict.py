@@ -75,7 +75,8 @@ def _relabeling(run: Run) -> Iterator[Content]:
         for key in keys
         if key in now and (was := run.curves.get(key, {}).get(before)) is not None
     ]
-    since = (f" Since round {before:,}, ", in_words(changes), ".") if changes else None
+    end = "." if run.on_test_set else ", among whichever sites answered each time."
+    since = (f" Since round {before:,}, ", in_words(changes), end) if changes else None
     if not relabel.quantile:
         rate = f"In round {relabel.round:,} the learning rate was scaled by {relabel.lr_scale:g}."
         yield point("No re-labeling.", rate, since)

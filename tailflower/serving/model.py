@@ -15,6 +15,7 @@ from strategies.base.trained import Groups, TrainedModel, score
 from tailflower.serving.finding import find_model
 from tailflower.serving.in_memory import as_file
 from tailflower_core.data.batches import model_inputs
+from tailflower_core.data.names import listed
 from tailflower_core.data.own_data import Chunk, stream_inputs
 from tailflower_core.data.samples import Samples
 from tailflower_core.data.schema import Schema
@@ -55,6 +56,10 @@ class Model:
                 raise InputError(
                     f"{path} is untrained: its run stopped in round 1. Train it first."
                 )
+            held = dict(self.trained.model.module.named_buffers()).get("personal.held")
+            if held is not None and not held.all():
+                lacking = listed(c for c, has in zip(self.classes, held, strict=True) if not has)
+                self._caveats.append(f"This model never predicts {lacking}, which its site lacked.")
             if done < planned:
                 self._caveats.append(f"The run stopped early: this is round {done} of {planned}.")
 

@@ -45,7 +45,7 @@ def simulate(
     if given and resume and config is None and (given / RECORD).exists():
         config = RunRecord.read(given).config
     settings = resolve_strategy(load_config(config, changes))
-    folder = given or _new_folder(str(settings.strategy.name))
+    folder = given or new_folder(str(settings.strategy.name))
     check_vacant(folder, resume=resume)
     data = federate(settings)
     experiment = simulated_experiment(settings, data, folder)
@@ -68,7 +68,7 @@ def simulate(
     return result
 
 
-def _new_folder(strategy: str) -> Path:
+def new_folder(strategy: str) -> Path:
     stem = f"{datetime.now():%Y%m%d-%H%M%S}-{strategy.rpartition(':')[2]}"
     names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
     return next(path for name in names if not (path := Path.cwd() / "runs" / name).exists())

@@ -62,6 +62,8 @@ def given_schema(config: Config) -> Schema | None:
 def split_folders(data: Data) -> tuple[Path, Path | None]:
     """Where the training data and the test data are."""
     path = Path(str(data.source))
+    if not path.exists() and path.suffix:
+        raise InputError(f"data.source: {path} doesn't exist. Check the path.")
     if not path.exists():
         raise InputError(
             f"data.source: {path} doesn't exist, and is no built-in set. "

@@ -91,14 +91,12 @@ class TableData(OwnData):
             if len(set(map(key_of, labels))) < max(len(labels), 2):
                 raise InputError(
                     f"{self.path}: a label distribution needs two or more different degree "
-                    f"columns. List them as data.label or --label. {columns}"
+                    f"columns. List them under data.label. {columns}"
                 )
             return labels
         chosen = labels or [self._header[key] for key in _USUAL_LABELS if key in self._header]
         if len(chosen) != 1:
-            raise InputError(
-                f"{self.path}: name the one label column, as data.label or --label. {columns}"
-            )
+            raise InputError(f"{self.path}: name the one label column as data.label. {columns}")
         if not labels:
             self._notes.append(f"Column {quoted(chosen[0])} was taken as the label.")
         return chosen

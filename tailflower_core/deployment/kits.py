@@ -19,6 +19,7 @@ from tailflower_core.errors import InputError
 from tailflower_core.files import write_json
 
 KIT_VERSION = 1
+CARD = "kit.json"
 SITE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
 """Names become file names, and some file systems cannot tell upper case from lower."""
 
@@ -42,7 +43,7 @@ class Card(Section):
         return all(_is_loopback(host) for host in self.hosts)
 
     def write(self, folder: Path) -> None:
-        write_json(folder / "kit.json", self.model_dump(exclude_none=True))
+        write_json(folder / CARD, self.model_dump(exclude_none=True))
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Kit:
 
     @classmethod
     def open(cls, folder: Path) -> Self:
-        path = folder / "kit.json"
+        path = folder / CARD
         if not path.is_file():
             raise InputError(
                 f"{folder} is not a kit: it has no kit.json. `tailflower provision DIR` writes the "

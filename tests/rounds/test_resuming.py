@@ -184,3 +184,12 @@ def test_resuming_a_finished_run_asks_no_site_again_and_keeps_their_scores(feder
     again = federation(strategy="fedloge", out=run.folder, resume=True).join("site-2", 99).run()
     assert [seen.type for seen in again.messages if seen.type != "query.join"] == []
     assert (again.result.summary, again.now) == (summary, 0)
+
+
+def test_a_setting_that_a_later_release_added_does_not_block_a_resume(federation):
+    with federation() as run:
+        run.step()
+    record = json.loads((run.folder / "run.json").read_text())
+    del record["config"]["strategy"]["server_momentum"], record["config"]["policy"]
+    (run.folder / "run.json").write_text(json.dumps(record))
+    assert federation(out=run.folder, resume=True).step().number == 2

@@ -5,6 +5,7 @@ import json
 import pytest
 from flwr.app import ConfigRecord, Context, Message, RecordDict
 
+import tailflower
 from client.app import create_app
 from client.site import Site
 from client.workbench import Workbench
@@ -81,3 +82,16 @@ def test_a_method_that_discloses_more_needs_the_sites_consent(tmp_path):
     assert "sends effective-class-sizes" in join(tmp_path, plan).error.reason
     consenting = Workbench(1, disclosures=["effective-class-sizes"])
     assert consenting.setup(json.dumps(plan)).method.survey(1).size == 10
+
+
+def test_a_site_predicts_with_the_run_that_it_joined_last_and_never_an_earlier_one(tmp_path):
+    site = Site("leeds", lambda _: DATA.site("site-1"), tmp_path, Workbench(1))
+    for experiment in ("f" * 16, "0" * 16):
+        setup = site.workbench.setup(json.dumps(PLAN | {"experiment": experiment}))
+        site.join(setup)
+        with pytest.raises(tailflower.InputError, match="holds no model"):
+            tailflower.load(tmp_path)
+        site.close(setup, 40, {k: v.clone() for k, v in setup.model.weights(GLOBAL).items()})
+        assert tailflower.load(tmp_path).path.parent.name == experiment
+    lacking = [str(c) for c, count in enumerate(DATA.class_counts("site-1")) if not count]
+    assert f'never predicts "{lacking[0]}"' in tailflower.load(tmp_path, personal=True).notes[0]
