@@ -12,8 +12,8 @@ from tailflower_core.files import read_lines
 class Result:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).expanduser()
-        if not (self.folder / "metrics.jsonl").exists():
-            raise InputError(f"{self.folder} holds no federated run. Give a run's folder.")
+        if not (self.folder / "config.yaml").exists():
+            raise InputError(f"{self.folder} holds no run. Give a run's folder.")
 
     def __repr__(self) -> str:
         return f"Result({str(self.folder)!r})"
