@@ -29,7 +29,7 @@ class LocalGrid(OneRunGrid):
         self._running: set[str] = set()
         self._replies: dict[str, Message] = {}
         self._closed, self._lost = False, 0
-        self._parcel = Parcel(sites)
+        self._parcel = Parcel(sites if workers > 1 else None)
         self._workers = [Worker(self._parcel) for _ in range(workers - 1)]
         self._feeders = [
             threading.Thread(target=self._feed, args=[worker], daemon=True)

@@ -25,16 +25,10 @@ class Parcel:
 
     def __init__(self, value: object) -> None:
         self.file = tempfile.TemporaryFile()  # noqa: SIM115
-        self._value, self._lock = value, threading.Lock()
-        self._pickled: bytes | None = None
+        # At once, since the caller goes on to use the value, and may change it.
+        self.pickled = self._pickle(value)
 
-    def pickled(self) -> bytes:
-        with self._lock:
-            if self._pickled is None:
-                self._pickled = self._pickle()
-            return self._pickled
-
-    def _pickle(self) -> bytes:
+    def _pickle(self, whole: object) -> bytes:
         import torch
 
         file, places = self.file, dict[int, object]()
@@ -56,7 +50,7 @@ class Parcel:
                 return places[id(value)]
 
         stream = io.BytesIO()
-        Pickler(stream, pickle.HIGHEST_PROTOCOL).dump(self._value)
+        Pickler(stream, pickle.HIGHEST_PROTOCOL).dump(whole)
         file.flush()
         return stream.getvalue()
 
@@ -78,7 +72,7 @@ class Worker:
 
     def wait_until_ready(self) -> None:
         self._pipe.send(sys.path)
-        self._pipe.send_bytes(self._parcel.pickled())
+        self._pipe.send_bytes(self._parcel.pickled)
         self._pipe.recv()
 
     def __call__(self, argument: object) -> Any:
