@@ -95,8 +95,7 @@ class Site:
         scores = {}
         if scored and self._shares_scores and len(data.held_out):
             logits = TrainedModel.at(method, model, round_ - 1).infer(data.held_out)
-            if logits.isfinite().all():
-                scores = _shareable({"global": score(logits, data.held_out.targets)})
+            scores = _shareable({"global": score(logits, data.held_out.targets)})
 
         with seeded(plan.seed, round_, self.name, "noise"):
             samples = current_labels(model.module, data.train, plan, round_, self.name, folder)

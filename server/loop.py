@@ -14,7 +14,6 @@ from server.clock import Clock
 from server.closing import Closing
 from server.exchange import Exchange
 from server.observer import Observer
-from server.replies import MAX_LOSS
 from server.roster import Names, Roster
 from server.run_folder import METRICS, MODEL, SUMMARY, TRACE, RunFolder
 from server.summary import by_model, summarise
@@ -32,8 +31,6 @@ from tailflower_core.models.pretrained import load_pretrained
 from tailflower_core.randomness import seeded
 from tailflower_core.tensor_files import read_header
 from tailflower_core.text import listing
-
-_LOWER_THE_RATE = "Start a new run with a lower train.lr."
 
 
 class RoundLoop:
@@ -122,7 +119,7 @@ class RoundLoop:
             tally = f"{len(attempt.accepted)} good replies, and the quorum is {attempt.quorum}"
             self._observer.note(f"Round {round_}: {tally}. The model stays as it was.")
         if attempt.diverged:
-            raise RunError(f"Training diverged in round {round_}. {self._kept()} {_LOWER_THE_RATE}")
+            raise self._divergence(round_)
         missing = listing(
             sorted({*attempt.left_out, *self._roster.absent(self._roster.present(grid))})
         )
@@ -174,9 +171,7 @@ class RoundLoop:
             pass
         self.model.load(wire.unpack(arrays or self._arrays))
         if not all(array.isfinite().all() for array in self.model.weights(AVERAGED).values()):
-            raise RunError(
-                f"The model diverged in round {round_}. {self._kept()} {_LOWER_THE_RATE}"
-            )
+            raise self._divergence(round_)
         metrics: dict[str, Any] = {"round": round_, "clients": len(attempt.accepted)}
         metrics.update(train or {})
         self._scores = self._evaluate(round_) if self._is_scored(round_) else None
@@ -210,10 +205,6 @@ class RoundLoop:
         if (test := self._test) is None:
             return None
         logits = TrainedModel.at(self.method, self.model, round_).infer(test, self._workers)
-        if not logits.abs().median() <= MAX_LOSS or not logits.isfinite().all():
-            raise RunError(
-                f"The model diverged in round {round_}. {self._kept()} {_LOWER_THE_RATE}"
-            )
         return score(logits, test.targets, self._groups())
 
     def _close(self, grid: Grid) -> None:
@@ -253,6 +244,10 @@ class RoundLoop:
 
     def _exchange(self, grid: Grid) -> Exchange:
         return Exchange(grid, self._clock, self._observer, self._config.policy.deadline)
+
+    def _divergence(self, round_: int) -> RunError:
+        advice = "Start a new run with a lower train.lr."
+        return RunError(f"Training diverged in round {round_}. {self._kept()} {advice}")
 
     def _kept(self) -> str:
         return f"{self._folder.path} keeps the model of round {self.done}."

@@ -1,6 +1,6 @@
 """`summary.json`: how a run ended, and its scores."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from server.run_folder import METRICS, TRACE, RunFolder
@@ -30,28 +30,18 @@ def summarise(
     """Without `test`, the scores are the sites' held-out ones, or else the last recorded."""
     plan, classes = folder.plan, folder.plan.data.classes
     before = plan.relabel.round - 1 if plan.relabel else None
-    wanted: dict[int | None, dict[str, Any]] = {}
-    latest: int | None = None
-    for line in read_lines(folder.path / METRICS):
-        # The sites score the model that they receive, which is the round before's.
-        for key, round_ in (("sites", line["round"] - 1), ("test", line["round"])):
-            if line.get(key) and round_ <= done:
-                wanted = {before: wanted.get(before, {}), round_: line[key]}
-                latest = round_
+    earlier, latest, recorded = None, None, {}
+    for round_, its_scores in _recorded_scores(folder, done):
+        latest, recorded = round_, its_scores
+        if round_ == before and round_ < done:
+            earlier = its_scores
+    if before and folder.experiment.test is None and not _same_sites(folder, before + 1, sites):
+        earlier = None
 
     final = test or (sites and (sites.get("global") or sites.get("personal")))
-    scores = dict(final or wanted.get(latest, {}))
+    scores = dict(final or recorded)
     if plan.data.task == "classification":
         scores = dict.fromkeys(("accuracy", "balanced_accuracy", *GROUPS)) | scores
-    earlier = wanted.get(before) if before and done > before else None
-    if earlier and folder.experiment.test is None and sites:
-        # Means over different sites can't be compared.
-        tried = (
-            t for t in read_lines(folder.path / TRACE) if t["round"] - 1 == before and t["applied"]
-        )
-        then = {site for line in tried for site in line["accepted"]}
-        if then - set(sites["each"]) or {s for s, its in sites["each"].items() if its} - then:
-            earlier = None
     return {
         "version": FORMAT_VERSION,
         "status": status,
@@ -67,3 +57,19 @@ def summarise(
         "before_relabel": {"round": before, **scalars(earlier)} if earlier else None,
         "sites": sites,
     }
+
+
+def _recorded_scores(folder: RunFolder, done: int) -> Iterator[tuple[int, dict[str, Any]]]:
+    for line in read_lines(folder.path / METRICS):
+        # The sites score the model that they receive, which is the round before's.
+        for key, round_ in (("sites", line["round"] - 1), ("test", line["round"])):
+            if line.get(key) and round_ <= done:
+                yield round_, line[key]
+
+
+def _same_sites(folder: RunFolder, round_: int, sites: Mapping[str, Any] | None) -> bool:
+    """Whether that round's sites gave the final scores. Means over others can't be compared."""
+    attempts = (line for line in read_lines(folder.path / TRACE) if line["round"] == round_)
+    then = {site for attempt in attempts if attempt["applied"] for site in attempt["accepted"]}
+    at_the_end = (sites or {}).get("each", {})
+    return {site for site, scores in at_the_end.items() if scores} <= then <= at_the_end.keys()

@@ -185,6 +185,20 @@ class Config(Section):
     def _a_name_alone_will_do(cls, value: object) -> object:
         return {"name": value} if isinstance(value, str) else value
 
+    @field_validator(
+        "partition",
+        "model",
+        "strategy",
+        "train",
+        "evaluate",
+        "policy",
+        "checkpoints",
+        mode="before",
+    )
+    @classmethod
+    def _an_empty_section_has_its_defaults(cls, value: object) -> object:
+        return {} if value is None else value
+
     @model_validator(mode="after")
     def _relabeling_can_happen(self) -> Self:
         if self.relabel and self.task != "classification":

@@ -28,7 +28,9 @@ def infer(
     def run(start: int) -> Tensor:
         stored = samples.fetch(slice(start, start + step))
         with torch.no_grad():
-            return function(model_inputs(transform(stored) if transform else stored, schema))
+            outputs = function(model_inputs(transform(stored) if transform else stored, schema))
+        # A deep network can overflow in its first rounds, while BatchNorm's statistics lag.
+        return outputs.nan_to_num()
 
     starts = range(0, len(samples), step)
     if workers == 1 or len(starts) == 1:

@@ -7,6 +7,7 @@ from safetensors.torch import load_file
 
 from strategies.base import wire
 from strategies.base.averaging import WeightedMean
+from tailflower import FedAvg
 
 
 def assert_all_finite(run):
@@ -115,3 +116,11 @@ def test_flowers_own_loop_can_drive_it(federation, strategy):
     assert isinstance(result.arrays, ArrayRecord)
     torch.testing.assert_close(loop.model.named(wire.unpack(result.arrays)), ours.run().model)
     assert list(result.evaluate_metrics_clientapp) == [2]
+
+
+def test_huge_test_logits_while_batch_norm_lags_are_not_taken_for_divergence(federation):
+    class Lagging(FedAvg):
+        def predict(self, model, inputs):
+            return model(inputs) * 1e39
+
+    assert federation(strategy=Lagging).run().result.summary["status"] == "finished"
