@@ -12,7 +12,18 @@ from statistics import mean
 import tailflower
 
 CONFIG = Path(__file__).parent.parent / "examples" / "fashion-mnist.yaml"
-STRATEGIES = ["fedavg", "fedetf", "fedetf-dr", "fedloge"]
+STRATEGIES = [
+    "fedavg",
+    "fedetf",
+    "fedetf-dr",
+    "fedloge",
+    "fedprox",
+    "fednova",
+    "moon",
+    "climb",
+    "fedlc",
+    "fedyoyo",
+]
 
 
 def finished_run(out: Path, changes: list[str]) -> tailflower.Result:
