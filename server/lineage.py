@@ -4,8 +4,6 @@ import json
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import ValidationError
-
 from server.checkpoints import Checkpoints
 from strategies.base.resolving import resolve_strategy
 from tailflower_core.config.loading import differences
@@ -14,7 +12,7 @@ from tailflower_core.config.settings import Config, Relabel
 from tailflower_core.data.schema import Schema
 from tailflower_core.errors import InputError
 from tailflower_core.plan import ExperimentId, Parent
-from tailflower_core.tensor_files import FORMAT_VERSION
+from tailflower_core.tensor_files import FORMAT_VERSION, read_versioned
 
 RECORD = "run.json"
 
@@ -40,13 +38,7 @@ class RunRecord(Section):
         path = run / RECORD
         if not path.is_file():
             raise InputError(f"{run} is not a run: it has no {RECORD}. Give a run's folder.")
-        try:
-            values = json.loads(path.read_bytes())
-            if values["version"] <= FORMAT_VERSION:
-                return cls.model_validate(values)
-        except (ValueError, KeyError, TypeError, ValidationError):
-            raise InputError(f"{path} is damaged. Restore it from a copy.") from None
-        raise InputError(f"{path} is from a later release. Upgrade Tailflower.")
+        return read_versioned(path, cls.model_validate)
 
 
 def check_resume(run: Path, stored: RunRecord, config: Config, fingerprint: str) -> None:

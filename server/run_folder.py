@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from server.checkpoints import Checkpoints
 from server.experiment import Experiment
-from server.lineage import RECORD, RunRecord, check_resume, find_parent
+from server.lineage import RECORD, RunRecord, check_resume, find_parent, parent_folder
 from tailflower_core.config.yaml_files import dump_yaml
 from tailflower_core.errors import InputError
 from tailflower_core.files import read_lines, write_atomically, write_json
@@ -73,6 +73,14 @@ class RunFolder:
             if source and parent:
                 folder._inherit(source, parent.round)
             yield folder
+
+    @property
+    def lineage(self) -> dict[str, Path]:
+        """This run's folder, and that of the run which it starts from, by experiment id."""
+        runs, start_from = {self.plan.experiment: self.path}, self.experiment.config.start_from
+        if self.plan.parent and start_from:
+            runs[self.plan.parent.experiment] = parent_folder(start_from)
+        return runs
 
     def rewind(self, done: int) -> int:
         """Drop what was logged after this round. Returns the next round's failed attempts."""

@@ -2,9 +2,9 @@
 
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -15,6 +15,7 @@ from tailflower_core.errors import InputError
 from tailflower_core.files import write_atomically
 
 FORMAT_VERSION = 1
+Value = TypeVar("Value")
 
 
 class DamagedFileError(InputError):
@@ -63,6 +64,17 @@ def read_header(path: Path) -> dict[str, Any]:
             f"{FORMAT_VERSION}. Upgrade Tailflower."
         )
     return header
+
+
+def read_versioned(path: Path, validate: Callable[[Any], Value]) -> Value:
+    """Read one of our JSON files, which carry the same format version."""
+    try:
+        values = json.loads(path.read_bytes())
+        if values["version"] <= FORMAT_VERSION:
+            return validate(values)
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged. Restore it from a copy.") from None
+    raise InputError(f"{path} is from a later release. Upgrade Tailflower.")
 
 
 def _checksum(tensors: Mapping[str, Tensor], facts: object) -> int:

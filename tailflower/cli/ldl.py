@@ -3,13 +3,13 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ildl_local.catalogue import ESTIMATORS
+from tailflower.new_folders import new_folder
 
 if TYPE_CHECKING:
     from tailflower.ldl.reading import Columns
@@ -70,7 +70,7 @@ def train(
     estimator = options.make_estimators([method], changes or (), population, seed)[method]
     training.train(
         data,
-        out or _new_folder(method),
+        out or new_folder(f"ldl-{method}"),
         estimator,
         columns=_columns(label, ignore, keep),
         test=test,
@@ -132,7 +132,7 @@ def benchmark(
     names = list(dict.fromkeys([*(_names(methods) or ESTIMATORS), "uniform"]))
     run_benchmark(
         data,
-        out or _new_folder("benchmark"),
+        out or new_folder("ldl-benchmark"),
         options.make_estimators(names, changes or (), population, seed),
         columns=_columns(label, ignore, keep),
         protocol=Protocol.parse(
@@ -167,7 +167,3 @@ def _columns(
     from tailflower.ldl.reading import Columns
 
     return Columns(label=_names(label), ignore=_names(ignore), keep=_names(keep))
-
-
-def _new_folder(purpose: str) -> Path:
-    return Path("runs", f"{datetime.now():%Y%m%d-%H%M%S}-ldl-{purpose}")

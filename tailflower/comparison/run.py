@@ -23,7 +23,7 @@ from tailflower.comparison.pool import train_all
 from tailflower.comparison.results import Comparison
 from tailflower.display.terminal import written_scores
 from tailflower.ldl.output import say
-from tailflower.simulation.run import new_folder
+from tailflower.new_folders import new_folder
 from tailflower_core.config.loading import Changes, ConfigSource, load_config
 from tailflower_core.data.names import counted
 from tailflower_core.engine.cores import available_cores
@@ -53,7 +53,7 @@ def compare(
     """
     if resume and out is None:
         raise InputError("--resume: which comparison? Give its folder with --out.")
-    folder = new_folder("compare") if out is None else Path(out).expanduser().resolve()
+    folder = new_folder("compare").absolute() if out is None else Path(out).expanduser().resolve()
     design = _design(
         config, vary, seeds, change_texts(changes), Design.found_in(folder, resume=resume)
     )

@@ -16,7 +16,6 @@ from server.deployment.fleet import Fleet
 from server.deployment.resident import conduct
 from server.exchange import Wait
 from server.experiment import Experiment
-from server.lineage import parent_folder
 from server.loop import RoundLoop
 from server.observer import Observer
 from server.run_folder import RunFolder
@@ -83,10 +82,7 @@ class _SupervisingClock(Clock):
 
 def _site(folder: RunFolder, kit: SiteKit, data: FederatedData, name: str) -> Supervisor:
     save_origin(kit.folder / _ORIGIN, data.site(name).train)
-    config, plan = folder.experiment.config, folder.plan
-    runs = {plan.experiment: folder.path}
-    if plan.parent and config.start_from:
-        runs[plan.parent.experiment] = parent_folder(config.start_from)
+    config, runs = folder.experiment.config, folder.lineage
     arguments = {
         "kit": str(kit.folder),
         "name": name,

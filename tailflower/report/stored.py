@@ -1,13 +1,11 @@
 """The files that a report is made from, and what it needs of each."""
 
-import json
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from tailflower_core.errors import InputError
-from tailflower_core.tensor_files import FORMAT_VERSION
+from tailflower_core.tensor_files import read_versioned
 
 SIMULATION, GALLERY = "simulation.json", "gallery.json"
 GALLERY_SIZE = 24
@@ -22,13 +20,7 @@ class Stored(BaseModel):
         """None if there is no such file."""
         if not path.is_file():
             return None
-        try:
-            values = json.loads(path.read_bytes())
-            if values["version"] <= FORMAT_VERSION:
-                return cls.model_validate(values)
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{path} is damaged. Restore it from a copy.") from None
-        raise InputError(f"{path} is from a later release. Upgrade Tailflower.")
+        return read_versioned(path, cls.model_validate)
 
 
 class SiteMeans(Stored):

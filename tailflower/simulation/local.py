@@ -8,7 +8,7 @@ from flwr.app import Context, RecordDict
 
 from server.app import UNTIL, create_app
 from server.experiment import Experiment
-from server.lineage import RECORD, RunRecord, parent_folder
+from server.lineage import RECORD, RunRecord
 from server.loop import RoundLoop
 from server.observer import Observer, Observers
 from server.run_folder import RunFolder
@@ -66,10 +66,7 @@ class LocalFederation:
         threads = config.threads or 1
         workers = min(config.workers or max(1, available_cores() // threads), _cohort(config, data))
         with RunFolder.open(out, experiment, resume=resume) as folder:
-            runs = {folder.plan.experiment: out}
-            if folder.plan.parent and config.start_from:
-                runs[folder.plan.parent.experiment] = parent_folder(config.start_from)
-            sites = SimulatedSites(data, runs, out, threads)
+            sites = SimulatedSites(data, folder.lineage, out, threads)
             with contextlib.closing(FaultyGrid(sites, workers, observer.note, config)) as grid:
                 yield cls(folder, grid, sites.names, observer)
 

@@ -1,7 +1,5 @@
 """`simulate`: from a config to a finished run."""
 
-import itertools
-from datetime import datetime
 from pathlib import Path
 
 from server.lineage import RECORD, RunRecord
@@ -10,6 +8,7 @@ from server.run_folder import check_vacant
 from strategies.base.resolving import resolve_strategy
 from tailflower.display.closing import show_result
 from tailflower.display.progress import Progress
+from tailflower.new_folders import new_folder
 from tailflower.report.live import reporting
 from tailflower.result import Result
 from tailflower.simulation.local import LocalFederation, simulated_experiment
@@ -45,7 +44,7 @@ def simulate(
     if given and resume and config is None and (given / RECORD).exists():
         config = RunRecord.read(given).config
     settings = resolve_strategy(load_config(config, changes))
-    folder = given or new_folder(str(settings.strategy.name))
+    folder = given or new_folder(str(settings.strategy.name).rpartition(":")[2]).absolute()
     check_vacant(folder, resume=resume)
     data = federate(settings)
     experiment = simulated_experiment(settings, data, folder)
@@ -66,9 +65,3 @@ def simulate(
     if not quiet:
         show_result(result)
     return result
-
-
-def new_folder(strategy: str) -> Path:
-    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{strategy.rpartition(':')[2]}"
-    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    return next(path for name in names if not (path := Path.cwd() / "runs" / name).exists())
