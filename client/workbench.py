@@ -5,9 +5,10 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from strategies.base.method import Method
-from strategies.base.registry import build_method
+from strategies.base.registry import build_method, has_pure_steps
 from tailflower_core import __version__
 from tailflower_core.engine.flat import PERSONAL, FlatModel, Weights
+from tailflower_core.engine.replay import Replays
 from tailflower_core.errors import InputError
 from tailflower_core.plan import Plan
 
@@ -34,8 +35,9 @@ class Workbench:
         threads: int,
         own_code: Collection[str] | None = (),
         disclosures: Collection[str] | None = (),
+        engine: str = "auto",
     ) -> None:
-        self.threads = threads
+        self.threads, self._engine = threads, engine
         self._own_code, self._disclosures = own_code, disclosures
         self._loaded: tuple[str, Setup] | None = None
 
@@ -43,6 +45,8 @@ class Workbench:
         if self._loaded is None or self._loaded[0] != plan_json:
             method = self._method(plan_json)
             model = method.new_model()
+            if self._engine != "plain" and has_pure_steps(method):
+                method.replays = Replays()
             initial = {name: array.clone() for name, array in model.weights(PERSONAL).items()}
             self._loaded = plan_json, Setup(method, model, initial)
         return self._loaded[1]

@@ -1,6 +1,7 @@
 """FedETF (Li et al., ICCV 2023)."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Callable
 
 import torch
@@ -16,6 +17,7 @@ from tailflower_core.data.samples import Samples
 from tailflower_core.engine.flat import FlatModel
 from tailflower_core.engine.inference import infer
 from tailflower_core.engine.optimisers import SGD
+from tailflower_core.engine.replay import Replays
 from tailflower_core.engine.training import descend
 from tailflower_core.models.backbones import Backbone, Classifier
 
@@ -57,17 +59,27 @@ class FedETF(FedAvg):
         temperature = head.temperature.detach()
         frame, projection = nn.Parameter(head.frame.clone()), copy.deepcopy(head.projection)
         frame_alone, projection_alone = FlatModel(nn.ParameterList([frame])), FlatModel(projection)
+        replays: dict[object, Replays] = defaultdict(Replays)
 
         def fit(inputs: Tensor, logits: Callable[[Tensor], Tensor], optimiser: SGD) -> None:
             batches = site.batches(epochs, Samples.whole(inputs, site.samples.targets))
-            descend(head, lambda b: cross_entropy(logits(b.inputs), b.targets), batches, optimiser)
+            descend(
+                head,
+                lambda batch: cross_entropy(logits(batch.inputs), batch.targets),
+                batches,
+                optimiser,
+                self.replays and replays[logits],
+            )
+
+        def through_frame(inputs: Tensor) -> Tensor:
+            return inputs @ frame
 
         def through_projection(inputs: Tensor) -> Tensor:
             return normalize(projection(inputs), dim=1) @ (temperature * frame.detach())
 
         for _ in range(self.settings.personal_cycles):
             directions = temperature * normalize(projection(features).detach(), dim=1)
-            fit(directions, lambda inputs: inputs @ frame, SGD(frame_alone, lr=0.1))
+            fit(directions, through_frame, SGD(frame_alone, lr=0.1))
             fit(features, through_projection, SGD(projection_alone, 0.05, 0.9, weight_decay=5e-4))
         head.load_state_dict(
             {"frame": frame, **projection.state_dict(prefix="projection.")}, strict=False

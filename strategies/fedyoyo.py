@@ -62,8 +62,13 @@ class FedYoYo(FedAvg):
         self._sizes = self._updated_sizes()
         return mean
 
+    def before_training(self, model: Any, site: SiteFacts) -> None:
+        weight = self.settings.distillation * min(site.round / self.settings.warmup, 1)
+        site.constants["weight"] = site.class_counts.new_full((), weight)
+
     def batches(self, site: SiteFacts, epochs: int) -> Iterator[Batch]:
         local, prior = site.class_counts / len(site.samples), site.broadcast["prior"]
+        prior = prior.to(local.device)
         views = partial(weak_and_strong, crop=self.plan.augmentation, generator=site.generator)
         for batch in site.batches(epochs, transform=views):
             site.constants["prior"] = prior.lerp(local, self.settings.gamma)
@@ -76,7 +81,7 @@ class FedYoYo(FedAvg):
         logits = model(batch.inputs.transpose(0, 1).flatten(0, 1)) + offsets
         weak, strong = logits.chunk(2)
         teaching = distil(weak, strong, batch.targets, self.settings.temperature)
-        weight: float = self.settings.distillation * min(site.round / self.settings.warmup, 1)
+        weight: Tensor = site.constants["weight"]
         return cross_entropy(logits, batch.targets.repeat(2)) + weight * teaching
 
     def state_dict(self) -> dict[str, Tensor]:

@@ -11,7 +11,6 @@ from torch.nn.functional import cosine_similarity, cross_entropy, softplus
 from strategies.base.local import SiteFacts
 from strategies.fedavg import FedAvg
 from tailflower_core.data.batches import Batch
-from tailflower_core.engine.flat import FlatModel
 from tailflower_core.models.backbones import Backbone, Classifier
 
 _REPRESENTATION = 256
@@ -44,24 +43,27 @@ class MOON(FedAvg):
         mu: NonNegativeFloat = Field(1.0, description="Weight of the contrastive term.")
         temperature: PositiveFloat = 0.5
 
+    _received: nn.Module | None = None
+
     def build(self, backbone: Backbone) -> Contrasted:
         width = backbone.width
         projection = nn.Linear(width, width), nn.ReLU(), nn.Linear(width, _REPRESENTATION)
         encoder = nn.Sequential(backbone.module, *projection)
         return Contrasted(encoder, nn.Linear(_REPRESENTATION, self.plan.classes))
 
-    def train(self, model: FlatModel, site: SiteFacts, epochs: int) -> float:
-        module = model.module
-        assert isinstance(module, Contrasted)
-        site.constants["received"] = Snapshot(module.backbone).encoder
-        loss = super().train(model, site, epochs)
-        module.personal.encoder.load_state_dict(module.backbone.state_dict())
-        module.personal.taken.fill_(1)
-        return loss
+    def before_training(self, model: Contrasted, site: SiteFacts) -> None:
+        # One copy serves all sites of a round, as they receive the same weights.
+        if self._received is None:
+            self._received = Snapshot(model.backbone).encoder
+        self._received.load_state_dict(model.backbone.state_dict())
+
+    def after_training(self, model: Contrasted, site: SiteFacts) -> None:
+        model.personal.encoder.load_state_dict(model.backbone.state_dict())
+        model.personal.taken.fill_(1)
 
     def loss(self, model: Contrasted, batch: Batch, site: SiteFacts) -> Tensor:
-        now = model.backbone(batch.inputs)
-        received = site.constants["received"](batch.inputs)
+        assert self._received is not None
+        now, received = model.backbone(batch.inputs), self._received(batch.inputs)
         term = contrast(
             now, received, model.personal.encoder(batch.inputs), self.settings.temperature
         )

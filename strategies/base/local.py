@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import torch
@@ -24,14 +24,19 @@ class SiteFacts:
     broadcast: dict[str, Tensor] = field(default_factory=dict)
     """What the method sent along from the server."""
     constants: dict[str, Any] = field(default_factory=dict)
-    """What the method has set aside for its loss."""
+    """The class counts, and what the method has set aside for its loss."""
 
-    @cached_property
+    def __post_init__(self) -> None:
+        if "class_counts" not in self.constants:
+            samples, single = self.samples, self.samples.targets.ndim == 1
+            counts = samples.class_counts(self.plan.classes) if single else samples.targets.sum(0)
+            self.constants["class_counts"] = counts.float().to(samples.inputs.device)
+
+    @property
     def class_counts(self) -> Tensor:
         """Samples in each class; for label distributions, each label's total degree."""
-        if self.samples.targets.ndim == 2:
-            return self.samples.targets.sum(0)
-        return self.samples.class_counts(self.plan.classes).float()
+        counts: Tensor = self.constants["class_counts"]
+        return counts
 
     def batches(
         self,

@@ -22,6 +22,7 @@ from tailflower_core.data.batches import Batch
 from tailflower_core.data.samples import Samples
 from tailflower_core.engine.flat import FlatModel, Weights
 from tailflower_core.engine.optimisers import SGD, Optimiser
+from tailflower_core.engine.replay import Replays
 from tailflower_core.engine.training import descend
 from tailflower_core.models.backbones import Backbone, build_backbone
 from tailflower_core.models.features import Features
@@ -68,6 +69,8 @@ class Method(Strategy):
         self.answers: dict[str, Tensor] = {}
         """On the server: the answers to this round's survey, by site."""
         self.momentum = ServerMomentum(self.settings.server_momentum)
+        self.replays: Replays | None = None
+        """At a site: the recorded steps of its one model, if the engine may record."""
         self._current: Weights = {}
         self._names: dict[int, str] = {}
 
@@ -112,13 +115,24 @@ class Method(Strategy):
     def batches(self, site: SiteFacts, epochs: int) -> Iterator[Batch]:
         return site.batches(epochs)
 
+    def before_training(self, model: Any, site: SiteFacts) -> None:
+        """The place to fill `site.constants`."""
+
+    def after_training(self, model: Any, site: SiteFacts) -> None:
+        """The place to keep something in `model.personal`."""
+
     def train(self, model: FlatModel, site: SiteFacts, epochs: int) -> float:
-        return descend(
+        self.before_training(model.module, site)
+        loss = descend(
             model.module,
             lambda batch: self.loss(model.module, batch, site),
             self.batches(site, epochs),
             self.optimiser(model, self.plan.learning_rate(site.round)),
+            self.replays,
+            site.constants,
         )
+        self.after_training(model.module, site)
+        return loss
 
     def answer(self, model: Any, site: SiteFacts) -> Tensor:
         """The site's answer to a survey. The model is the global one, in evaluation mode."""

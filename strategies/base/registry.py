@@ -7,6 +7,7 @@ from importlib.metadata import entry_points
 from pkgutil import resolve_name
 
 from strategies.base.method import Method
+from tailflower_core.config.settings import BUILT_IN_MODELS
 from tailflower_core.errors import InputError, suggest
 from tailflower_core.own_code import load_object
 from tailflower_core.plan import Plan
@@ -49,6 +50,17 @@ def find_method(name: str) -> type[Method]:
 
 def build_method(plan: Plan) -> Method:
     return find_method(str(plan.strategy.name))(plan)
+
+
+def has_pure_steps(method: Method) -> bool:
+    """Whether a step is known to depend on tensors alone, so that it can be recorded or batched.
+
+    Other people's code may count its calls or toss a coin in Python, so a strategy has to say so
+    itself, with `pure = True`. A subclass doesn't inherit that.
+    """
+    model, kind = method.plan.model, type(method)
+    ours = f"{kind.__module__}:{kind.__name__}" in BUILT_IN.values()
+    return bool(vars(kind).get("pure", ours)) and (model.frozen or model.name in BUILT_IN_MODELS)
 
 
 @contextmanager

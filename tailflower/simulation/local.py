@@ -66,7 +66,7 @@ class LocalFederation:
         threads = config.threads or 1
         workers = min(config.workers or max(1, available_cores() // threads), _cohort(config, data))
         with RunFolder.open(out, experiment, resume=resume) as folder:
-            sites = SimulatedSites(data, folder.lineage, out, threads)
+            sites = SimulatedSites(data, folder.lineage, out, config)
             with contextlib.closing(FaultyGrid(sites, workers, observer.note, config)) as grid:
                 yield cls(folder, grid, sites.names, observer)
 

@@ -10,6 +10,7 @@ from flwr.clientapp import ClientApp
 from client.app import create_app
 from client.site import Site
 from client.workbench import Workbench
+from tailflower_core.config.settings import Config
 from tailflower_core.data.federation import FederatedData
 
 _FIRST_NODE_ID = 1001
@@ -25,10 +26,10 @@ class SimulatedSites:
     """Answers a message as the site that it is for. Each worker process gets a copy."""
 
     def __init__(
-        self, data: FederatedData, runs: dict[str, Path], home: Path, threads: int
+        self, data: FederatedData, runs: dict[str, Path], home: Path, config: Config
     ) -> None:
         """`runs` gives the run folder of this experiment, and of its parent, by id."""
-        self._data, self._runs, self._home, self._threads = data, runs, home, threads
+        self._data, self._runs, self._home, self._config = data, runs, home, config
         self.names = dict(enumerate(data.shards, start=_FIRST_NODE_ID))
         self._sites: dict[int, Site] = {}
 
@@ -40,11 +41,11 @@ class SimulatedSites:
         self._sites.pop(node, None)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return type(self), (self._data, self._runs, self._home, self._threads)
+        return type(self), (self._data, self._runs, self._home, self._config)
 
     @cached_property
     def _app(self) -> ClientApp:
-        workbench = Workbench(self._threads, own_code=None, disclosures=None)
+        workbench = Workbench(self._config.threads or 1, None, None, self._config.engine)
 
         def site_of(context: Context) -> Site:
             if context.node_id not in self._sites:

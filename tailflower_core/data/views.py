@@ -7,8 +7,9 @@ from torch import Tensor
 
 from tailflower_core.data.batches import augment
 from tailflower_core.plan import Augmentation
+from tailflower_core.randomness import seeded
 
-_IMAGES_PER_DRAW = 8
+_DRAWS = 12
 
 
 def weak_and_strong(
@@ -18,8 +19,10 @@ def weak_and_strong(
     from torchvision.transforms import v2
 
     weak, strong = (augment(images, crop, generator) if crop else images for _ in range(2))
-    weak = _in_groups(v2.RandomRotation([-15, 15]), weak)
-    strong = _in_groups(v2.AutoAugment(v2.AutoAugmentPolicy.CIFAR10), strong)
+    # torchvision draws from the default generator, which clients trained together would share.
+    with seeded(int(torch.randint(2**62, (), generator=generator))):
+        weak = _in_groups(v2.RandomRotation([-15, 15]), weak)
+        strong = _in_groups(v2.AutoAugment(v2.AutoAugmentPolicy.CIFAR10), strong)
     return torch.stack([weak, cut_out(strong, generator)], dim=1)
 
 
@@ -35,8 +38,8 @@ def cut_out(images: Tensor, generator: torch.Generator) -> Tensor:
 
 
 def _in_groups(transform: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
-    """torchvision draws once a call, so a few images that lie far apart share each draw."""
-    groups, distorted = -(-len(images) // _IMAGES_PER_DRAW), torch.empty_like(images)
+    """torchvision draws once a call, so images that lie far apart share each draw."""
+    groups, distorted = min(len(images), _DRAWS), torch.empty_like(images)
     for group in range(groups):
         distorted[group::groups] = transform(images[group::groups])
     return distorted

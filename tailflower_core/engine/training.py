@@ -1,14 +1,16 @@
-"""The plain engine: one client, one batch at a time."""
+"""Training one client, one batch at a time."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 import torch
 from torch import Tensor, nn
 
 from tailflower_core.data.batches import Batch
 from tailflower_core.engine.optimisers import Optimiser
+from tailflower_core.engine.products import fast_products
+from tailflower_core.engine.replay import Replays
 
-_BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
+BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
 
 
 def descend(
@@ -16,21 +18,44 @@ def descend(
     objective: Callable[[Batch], Tensor],
     batches: Iterable[Batch],
     optimiser: Optimiser,
+    replays: Replays | None = None,
+    constants: Mapping[str, Tensor] | None = None,
 ) -> float:
-    """Take a step on each batch, and return the mean loss for a sample."""
-    layers = module.train().modules()
-    norms = [layer for layer in layers if isinstance(layer, _BATCH_NORMS) and layer.training]
-    total, seen = torch.zeros(()), 0
-    with torch.enable_grad():
-        for batch in batches:
-            size = len(batch.targets)
-            # One sample has no batch statistics, so it is normalised by the running ones.
-            if norms and norms[0].training != (size > 1):
-                for layer in norms:
-                    layer.train(size > 1)
-            loss = objective(batch)
-            loss.backward()
-            optimiser.step()
-            total.add_(loss.detach(), alpha=size)
-            seen += size
+    """Take a step on each batch, and return the mean loss for a sample.
+
+    With `replays`, the objective may read only the batch, the module and the `constants`.
+    """
+
+    def gradients(inputs: Tensor, targets: Tensor, *constants: Tensor) -> Tensor:
+        with torch.enable_grad(), fast_products():
+            loss = objective(Batch(inputs, targets))
+        loss.backward()
+        return loss.detach()
+
+    norms = training_norms(module)
+    total: Tensor | float = 0.0
+    seen = 0
+    for batch in batches:
+        size = len(batch.targets)
+        set_norms(norms, size)
+        if replays is None:
+            loss = gradients(*batch)
+        else:
+            loss = replays.run(gradients, (*batch, *(constants or {}).values()))
+        optimiser.step()
+        total = total.add_(loss, alpha=size) if isinstance(total, Tensor) else loss * size
+        seen += size
     return float(total) / max(seen, 1)
+
+
+def training_norms(module: nn.Module) -> list[nn.Module]:
+    """Puts the module into training mode, and lists the layers that then use batch statistics."""
+    layers = module.train().modules()
+    return [layer for layer in layers if isinstance(layer, BATCH_NORMS) and layer.training]
+
+
+def set_norms(norms: list[nn.Module], batch_size: int) -> None:
+    """One sample has no batch statistics, so it is normalised by the running ones."""
+    if norms and norms[0].training != (batch_size > 1):
+        for layer in norms:
+            layer.train(batch_size > 1)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from tailflower_core.config.settings import Model
 from tailflower_core.data.schema import Schema
 from tailflower_core.errors import InputError
+from tailflower_core.models.layout import ChannelsLast
 from tailflower_core.models.pretrained import TimmBackbone
 from tailflower_core.models.resnet import convolution, resnet
 from tailflower_core.own_code import load_object
@@ -65,7 +66,7 @@ def _built_in(name: str, shape: tuple[int, ...]) -> nn.Module:
     channels, height, width = shape
     if name != "cnn":
         return resnet(name, channels)
-    return nn.Sequential(
+    return ChannelsLast(
         *convolution(channels, 16, 3, stride=2),
         nn.ReLU(inplace=True),
         *convolution(16, 32, 3, stride=2),

@@ -2,6 +2,8 @@
 
 from torch import Tensor, nn
 
+from tailflower_core.models.layout import ChannelsLast
+
 STAGES = {
     "resnet8": ((16, 1), (32, 1), (64, 1)),
     "resnet18": ((64, 2), (128, 2), (256, 2), (512, 2)),
@@ -39,4 +41,6 @@ def resnet(name: str, channels: int) -> nn.Sequential:
         for block in range(blocks):
             layers.append(BasicBlock(width, outputs, stride=2 if stage and not block else 1))
             width = outputs
-    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    # In the wide ones, turning the weights round at every step would cost more than it saves.
+    network = ChannelsLast if width <= 64 else nn.Sequential
+    return network(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
