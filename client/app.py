@@ -10,8 +10,8 @@ import torch
 from flwr.app import Context, Error, Message, MetricRecord, RecordDict
 from flwr.clientapp import ClientApp
 
-from client.site import Site
-from client.workbench import RefusalError, Setup
+from client.site import Site, TrainingOrders
+from client.workbench import RefusalError, Setup, Workbench
 from strategies.base import wire
 from tailflower_core.data.schema import MismatchError
 from tailflower_core.engine.cores import torch_threads
@@ -37,11 +37,8 @@ def create_app(site_of: Callable[[Context], Site], *, raise_errors: bool = False
         def handle(message: Message, context: Context) -> Message:
             site = site_of(context)
             try:
-                orders = dict(message.content.config_records[wire.ORDERS])
-                weights = message.content.array_records.get(wire.WEIGHTS)
                 with torch_threads(site.workbench.threads):
-                    setup = site.workbench.setup(cast(str, orders["plan"]))
-                    content = answer(site, setup, orders, wire.unpack(weights) if weights else {})
+                    content = answer(site, *opened(message, site.workbench))
                 reply = Message(content, reply_to=message)
             except Exception as error:
                 if raise_errors:
@@ -60,6 +57,13 @@ def create_app(site_of: Callable[[Context], Site], *, raise_errors: bool = False
     return app
 
 
+def opened(message: Message, workbench: Workbench) -> tuple[Setup, Orders, Weights]:
+    orders = dict(message.content.config_records[wire.ORDERS])
+    weights = message.content.array_records.get(wire.WEIGHTS)
+    setup = workbench.setup(cast(str, orders["plan"]))
+    return setup, orders, wire.unpack(weights) if weights else {}
+
+
 def record_sent(site: Site, reply: Message) -> None:
     site.home.mkdir(parents=True, exist_ok=True)
     group = reply.metadata.group_id
@@ -76,23 +80,25 @@ def _join(site: Site, setup: Setup, orders: Orders, weights: Weights) -> RecordD
 
 
 def _answer(site: Site, setup: Setup, orders: Orders, weights: Weights) -> RecordDict:
-    answer = site.answer(setup, int(orders["round"]), weights)
+    answer = site.answer(setup, int(orders["round"]), weights, final=bool(orders.get("final")))
     return RecordDict({wire.METRICS: MetricRecord({"answer": answer})})
 
 
-def _train(site: Site, setup: Setup, orders: Orders, weights: Weights) -> RecordDict:
-    round_ = int(orders["round"])
-    checkpoints, scored = orders.get("checkpoints", ()), bool(orders.get("score"))
+def training_orders(orders: Orders, weights: Weights) -> TrainingOrders:
     broadcast = {
         key.removeprefix(wire.BROADCAST): torch.tensor(value)
         for key, value in orders.items()
         if key.startswith(wire.BROADCAST)
     }
-    trained = site.train(
-        setup, round_, weights, checkpoints=checkpoints, scored=scored, broadcast=broadcast
-    )
+    checkpoints, scored = orders.get("checkpoints", ()), bool(orders.get("score"))
+    return TrainingOrders(int(orders["round"]), weights, checkpoints, scored, broadcast)
+
+
+def _train(site: Site, setup: Setup, orders: Orders, weights: Weights) -> RecordDict:
+    round_, ahead, site.ahead = int(orders["round"]), site.ahead, None
+    trained = ahead or site.train(setup, training_orders(orders, weights))
     metrics = MetricRecord({"round": round_, "samples": trained.samples, "loss": trained.loss})
-    content = RecordDict({wire.WEIGHTS: wire.pack(trained.weights), wire.METRICS: metrics})
+    content = RecordDict({wire.WEIGHTS: trained.weights, wire.METRICS: metrics})
     if trained.scores:
         content[wire.SCORES] = MetricRecord(dict(trained.scores))
     return content

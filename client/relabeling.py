@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from client.fedrela import draw_labels, relabel_probabilities
 from client.state import History, relabel_record
+from strategies.base.method import Method
 from tailflower_core.data.batches import augment
 from tailflower_core.data.samples import Samples
 from tailflower_core.engine.inference import infer
@@ -21,9 +22,10 @@ from tailflower_core.text import spreadsheet_text
 
 
 def current_labels(
-    model: nn.Module, samples: Samples, plan: Plan, round_: int, site: str, folder: Path
+    method: Method, model: nn.Module, samples: Samples, round_: int, site: str, folder: Path
 ) -> Samples:
     """The samples to train on: re-labeled the first time the site trains once that is due."""
+    plan = method.plan
     due = plan.relabel.due_since(round_) if plan.relabel else None
     history = History(folder, "labels")
     for forgotten in history.forget_from(round_):

@@ -5,11 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from flwr.app import ArrayRecord
 from torch import Tensor
 
 from client import state
 from client.relabeling import current_labels, labels_after
 from client.workbench import RefusalError, Setup, Workbench
+from strategies.base import wire
 from strategies.base.local import SiteFacts
 from strategies.base.method import Method
 from strategies.base.trained import TrainedModel, restore, scalars, score
@@ -26,8 +28,22 @@ from tailflower_core.tensor_files import FORMAT_VERSION
 GLOBAL_MODEL, PERSONAL_MODEL, SCORES = "model.safetensors", "personal.safetensors", "scores.json"
 
 
-class Trained(NamedTuple):
+class TrainingOrders(NamedTuple):
+    round: int
     weights: Weights
+    checkpoints: Collection[int]
+    scored: bool
+    """Whether to score the weights on the held-out data first."""
+    broadcast: dict[str, Tensor]
+
+
+class Lesson(NamedTuple):
+    facts: SiteFacts
+    scores: Scores
+
+
+class Trained(NamedTuple):
+    weights: ArrayRecord
     samples: int
     loss: float
     scores: Scores
@@ -57,6 +73,8 @@ class Site:
         self._shares_scores, self._shares_class_counts = shares_scores, shares_class_counts
         self._keeps_global_model = keeps_global_model
         self._entered: tuple[Plan, SiteData] | None = None
+        self.ahead: Trained | None = None
+        """The result for the next message, if the site has trained together with others."""
 
     def join(self, setup: Setup) -> dict[str, int | list[int]]:
         method, plan = setup.method, setup.method.plan
@@ -66,49 +84,51 @@ class Site:
             facts["class_counts"] = train.class_counts(plan.classes).tolist()
         return facts
 
-    def answer(self, setup: Setup, round_: int, weights: Weights) -> list[float]:
+    def answer(self, setup: Setup, round_: int, weights: Weights, *, final: bool) -> list[float]:
         method, model, _ = setup
         folder, train = self._folders(method.plan.experiment), self._data(method).train
         self._load(setup, weights, state.History(folder, "personal"), round_ - 1)
-        facts = self._facts(method.plan, round_, labels_after(train, round_ - 1, folder), "survey")
+        samples = train if final else labels_after(train, round_ - 1, folder)
+        facts = self._facts(method.plan, round_, samples, "survey")
         with seeded(method.plan.seed, round_, self.name, "survey noise"):
             answer: list[float] = method.answer(model.module.eval(), facts).reshape(-1).tolist()
         return answer
 
-    def train(
-        self,
-        setup: Setup,
-        round_: int,
-        weights: Weights,
-        *,
-        checkpoints: Collection[int],
-        scored: bool,
-        broadcast: dict[str, Tensor] | None = None,
-    ) -> Trained:
-        """Train from the global weights. `scored` first scores them on the held-out data."""
+    def train(self, setup: Setup, orders: TrainingOrders) -> Trained:
         method, model, _ = setup
-        plan, folder = method.plan, self._folders(method.plan.experiment)
+        lesson = self.begin(setup, orders)
+        with seeded(method.plan.seed, orders.round, self.name, "noise"):
+            loss = method.train(model, lesson.facts, method.plan.train.epochs)
+        return self.end(setup, orders, lesson, loss)
+
+    def begin(self, setup: Setup, orders: TrainingOrders) -> Lesson:
+        """Load the weights and the site's state into the model, and re-label if that is due."""
+        method, model, _ = setup
+        plan, folder, round_ = method.plan, self._folders(method.plan.experiment), orders.round
         data = self._data(method)
         personal = state.History(folder, "personal")
         personal.forget_from(round_)
-        self._load(setup, weights, personal, round_)
+        self._load(setup, orders.weights, personal, round_)
         scores = {}
-        if scored and self._shares_scores and len(data.held_out):
+        if orders.scored and self._shares_scores and len(data.held_out):
             logits = TrainedModel.at(method, model, round_ - 1).infer(data.held_out)
             scores = _shareable({"global": score(logits, data.held_out.targets)})
+        samples = current_labels(method, model.module, data.train, round_, self.name, folder)
+        facts = replace(self._facts(plan, round_, samples), broadcast=orders.broadcast)
+        return Lesson(facts, scores)
 
-        with seeded(plan.seed, round_, self.name, "noise"):
-            samples = current_labels(model.module, data.train, plan, round_, self.name, folder)
-            facts = replace(self._facts(plan, round_, samples), broadcast=broadcast or {})
-            loss = method.train(model, facts, plan.train.epochs)
-
+    def end(self, setup: Setup, orders: TrainingOrders, lesson: Lesson, loss: float) -> Trained:
+        """Keep what is personal in the trained model, and pack what is not."""
+        model, folder = setup.model, self._folders(setup.method.plan.experiment)
         # A head that diverged is not kept: it would spoil every later round of this site.
         own = model.weights(PERSONAL)
         if own and all(array.isfinite().all() for array in own.values()):
-            personal.save(round_, model.named(own))
+            state.History(folder, "personal").save(orders.round, model.named(own))
         for kind in state.KINDS:
-            state.History(folder, kind).keep_only([*checkpoints, round_ - 1, round_])
-        return Trained(model.weights(AVERAGED), len(samples), loss, scores)
+            needed = [*orders.checkpoints, orders.round - 1, orders.round]
+            state.History(folder, kind).keep_only(needed)
+        weights = wire.pack(model.weights(AVERAGED))
+        return Trained(weights, len(lesson.facts.samples), loss, lesson.scores)
 
     def close(self, setup: Setup, round_: int, weights: Weights) -> Scores:
         """Keep the final model, make the personal one, and score both on the held-out data."""

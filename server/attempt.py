@@ -10,6 +10,7 @@ from server.exchange import Exchange
 from server.replies import DIVERGED, answer_problem, failure, update_problem
 from strategies.base import wire
 from strategies.base.cohort import Member
+from strategies.base.method import Survey
 from tailflower_core.text import listing
 
 
@@ -31,19 +32,19 @@ class Attempt:
         self._bytes_up: dict[str, int] = {}
 
     def answers(
-        self, asked: Sequence[Member], messages: Sequence[Message], size: int
-    ) -> dict[str, Tensor]:
+        self, asked: Sequence[Member], messages: Sequence[Message], survey: Survey
+    ) -> Iterator[tuple[str, Tensor]]:
         """Hold a survey. A site that fails it can still train."""
-        answers, left_out, traffic = {}, {}, sum(map(wire.size_of, messages))
+        told = self._survey = self._survey or {"answered": [], "left_out": {}, "bytes": 0}
+        told["bytes"] += sum(map(wire.size_of, messages))
         for member, reply in self._exchange.replies(asked, messages):
             problem = failure(reply, self._exchange.deadline)
-            if reply is None or (problem := problem or answer_problem(reply, size)):
-                left_out[member.name] = problem
+            if reply is None or (problem := problem or answer_problem(reply, survey)):
+                told["left_out"][member.name] = problem
             else:
-                answers[member.name] = wire.answer_in(reply)
-                traffic += wire.size_of(reply)
-        self._survey = {"answered": list(answers), "left_out": left_out, "bytes": traffic}
-        return answers
+                told["answered"].append(member.name)
+                told["bytes"] += wire.size_of(reply)
+                yield member.name, wire.answer_in(reply)
 
     def accepted_replies(
         self, messages: Sequence[Message], expected: Mapping[str, Tensor]
@@ -76,6 +77,8 @@ class Attempt:
         for name, reason in self.left_out.items():
             sites.setdefault(reason, []).append(name)
         lines = [f"left out {listing(names)}: {reason}." for reason, names in sites.items()]
+        if self._survey and self._survey["left_out"]:
+            lines.append(f"the survey went without {listing(self._survey['left_out'])}.")
         return lines if len(lines) <= 8 else [*lines[:7], "trace.jsonl has the other reasons."]
 
     def trace(self, names: Mapping[int, str], *, applied: bool, seconds: float) -> dict[str, Any]:

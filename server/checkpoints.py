@@ -9,7 +9,7 @@ from tailflower_core.engine.flat import GLOBAL, FlatModel
 from tailflower_core.errors import RunError
 from tailflower_core.tensor_files import DamagedFileError, load_tensors, save_tensors
 
-_STATE, _VELOCITY = "server-state/", "server-velocity/"
+_STATE, _VELOCITY, _RECENT = "server-state/", "server-velocity/", "server-recent/"
 
 
 class Checkpoints:
@@ -26,15 +26,16 @@ class Checkpoints:
     def save(self, round_: int, method: Method, model: FlatModel) -> None:
         state = {_STATE + name: value for name, value in method.state_dict().items()}
         state |= {_VELOCITY + name: value for name, value in method.momentum.velocity.items()}
+        state |= {_RECENT + name: value for name, value in method.recent.weights.items()}
         tensors = model.named(model.weights(GLOBAL)) | state
         save_tensors(self.path(round_), "checkpoint", tensors, {"round": round_})
 
     def load(self, round_: int, method: Method, model: FlatModel) -> None:
         tensors, _ = load_tensors(self.path(round_), "checkpoint")
         restore(model, tensors, GLOBAL, self.path(round_))
-        state, method.momentum.velocity = (
+        state, method.momentum.velocity, method.recent.weights = (
             {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
-            for prefix in (_STATE, _VELOCITY)
+            for prefix in (_STATE, _VELOCITY, _RECENT)
         )
         method.load_state_dict(state)
 

@@ -18,7 +18,7 @@ RECORD = "run.json"
 
 # Where data lies doesn't matter: its fingerprint is compared.
 _PLACES = ("data.source", "data.root", "data.test")
-_FREE_ON_RESUME = (*_PLACES, "workers", "tensorboard", "train.rounds")
+_FREE_ON_RESUME = (*_PLACES, "workers", "device", "tensorboard", "train.rounds")
 _FIXED_FOR_A_BRANCH = ("seed", "task", "data", "partition", "model", "strategy")
 
 

@@ -3,29 +3,32 @@
 import contextlib
 import math
 import time
-from functools import cached_property
+from collections.abc import Iterator
 from typing import Any
 
 from flwr.app import ArrayRecord, ConfigRecord
 from flwr.serverapp import Grid
+from torch import Tensor
 
 from server.attempt import Attempt, BelowQuorumError
 from server.clock import Clock
 from server.closing import Closing
 from server.exchange import Exchange
 from server.observer import Observer
+from server.reported import ReportedModel
 from server.roster import Names, Roster
 from server.run_folder import METRICS, MODEL, SUMMARY, TRACE, RunFolder
 from server.summary import by_model, summarise
 from strategies.base import wire
 from strategies.base.averaging import mean_scores
 from strategies.base.cohort import Member, cohort_size, draw_cohort
+from strategies.base.method import Survey
 from strategies.base.registry import build_method
-from strategies.base.trained import Groups, TrainedModel, score
-from tailflower_core.data.samples import Samples
-from tailflower_core.engine.cores import available_cores, torch_threads
+from strategies.base.trained import Groups
+from tailflower_core.engine.cores import torch_threads
+from tailflower_core.engine.devices import find_device
 from tailflower_core.engine.flat import AVERAGED, GLOBAL
-from tailflower_core.errors import InputError, RunError
+from tailflower_core.errors import InputError, RunError, TailflowerError
 from tailflower_core.files import append_line, write_json
 from tailflower_core.models.pretrained import load_pretrained
 from tailflower_core.randomness import seeded
@@ -47,14 +50,15 @@ class RoundLoop:
             self._plan, names, self._clock, self._observer, self._config.policy.deadline
         )
         self.method = build_method(self._plan)
+        self.method.device = find_device(self._config.device)
         self.model = self.method.new_model()
+        self._reported = ReportedModel(self.method, folder.experiment, folder.path / "features")
         with torch_threads(1):
             self.done = self._restore()
         self._arrays = wire.pack(self.model.weights(GLOBAL))
         self._failed_attempts = folder.rewind(self.done)
         self._scores: dict[str, Any] | None = None
         self._gathered = False
-        self._workers = self._config.workers or available_cores()
         self._observer.started(self.done, self.method.rounds)
 
     def run(self, grid: Grid, until: int | None = None) -> None:
@@ -67,7 +71,9 @@ class RoundLoop:
                 if until is None:
                     self._close(grid)
         except BaseException as error:
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError, TailflowerError), torch_threads(1):
+                self.done = self._restore()  # The round that broke off may have left its traces.
+                self._arrays = wire.pack(self.model.weights(GLOBAL))
                 self._write_results("failed" if isinstance(error, Exception) else "interrupted")
             if isinstance(error, OSError):
                 where = error.filename or self._folder.path
@@ -85,6 +91,7 @@ class RoundLoop:
             with seeded(self._plan.seed, "prepare"):
                 self.method.prepare(self.model.module)
             checkpoints.save(0, self.method, self.model)
+        self._reported.update(self.model.weights(GLOBAL), done or 0)
         return done or 0
 
     def _gather(self, grid: Grid) -> None:
@@ -156,12 +163,7 @@ class RoundLoop:
         scored = self._folder.experiment.test is None and self._is_scored(round_ - 1)
         orders = ConfigRecord({"checkpoints": self._folder.checkpoints.rounds(), "score": scored})
         if survey := method.survey(round_):
-            everyone = [member for member in self._roster.present(grid) if member.samples]
-            method.cohort = asked = (
-                draw_cohort(everyone, len(everyone)) if survey.everyone else list(attempt.cohort)
-            )
-            questions = method.configure_survey(round_, self._arrays, grid)
-            method.answers = attempt.answers(asked, questions, survey.size)
+            method.answers = dict(self._ask(grid, attempt, survey, self._arrays, final=False))
         method.cohort = list(attempt.cohort)
         with seeded(self._plan.seed, round_, "server"):
             messages = list(method.configure_train(round_, self._arrays, orders, grid))
@@ -172,14 +174,29 @@ class RoundLoop:
         self.model.load(wire.unpack(arrays or self._arrays))
         if not all(array.isfinite().all() for array in self.model.weights(AVERAGED).values()):
             raise self._divergence(round_)
+        self._reported.update(self.model.weights(GLOBAL), round_)
+        if round_ == method.rounds and (survey := method.final_survey()):
+            answers = self._ask(grid, attempt, survey, self._reported.arrays(), final=True)
+            method.conclude(answer for _, answer in answers)
+            self._reported.update(self.model.weights(GLOBAL), round_)
         metrics: dict[str, Any] = {"round": round_, "clients": len(attempt.accepted)}
         metrics.update(train or {})
-        self._scores = self._evaluate(round_) if self._is_scored(round_) else None
+        self._scores = self._reported.scores(self._groups()) if self._is_scored(round_) else None
         if self._scores:
             metrics["test"] = {k: v for k, v in self._scores.items() if k != "confusion"}
         if means := by_model(mean_scores(attempt.scores)).get("global"):
             metrics["sites"] = means
         return metrics
+
+    def _ask(
+        self, grid: Grid, attempt: Attempt, survey: Survey, arrays: ArrayRecord, *, final: bool
+    ) -> Iterator[tuple[str, Tensor]]:
+        everyone = [member for member in self._roster.present(grid) if member.samples]
+        self.method.cohort = asked = (
+            draw_cohort(everyone, len(everyone)) if survey.everyone else list(attempt.cohort)
+        )
+        questions = self.method.configure_survey(attempt.round, arrays, grid, final=final)
+        return attempt.answers(asked, questions, survey)
 
     def _commit(self, round_: int, metrics: dict[str, Any]) -> None:
         # The checkpoint is what makes a round count. Lines logged past it are dropped on resume.
@@ -196,26 +213,15 @@ class RoundLoop:
         due = round_ % self._config.evaluate.every == 0 or round_ == self.method.rounds
         return round_ > 0 and (due or before_relabel)
 
-    @cached_property
-    def _test(self) -> Samples | None:
-        test, cache = self._folder.experiment.test, self._folder.path / "features"
-        return None if test is None else self.method.features.of(test, cache, self._workers)
-
-    def _evaluate(self, round_: int) -> dict[str, Any] | None:
-        if (test := self._test) is None:
-            return None
-        logits = TrainedModel.at(self.method, self.model, round_).infer(test, self._workers)
-        return score(logits, test.targets, self._groups())
-
     def _close(self, grid: Grid) -> None:
         self._observer.closing()
         federated, path = bool(self.method.rounds), self._folder.path
-        test = (self._scores or self._evaluate(self.done)) if federated else None
+        test = (self._scores or self._reported.scores(self._groups())) if federated else None
         self._write_results("closing", test)
         closing = Closing(path, read_header(path / MODEL)["crc32"] if federated else 0)
         missed = closing.collect(
             self.method,
-            self._arrays if federated else ArrayRecord(),
+            self._reported.arrays() if federated else ArrayRecord(),
             self._roster,
             self._exchange(grid),
             self._config.policy.join_wait if federated else 0,
@@ -232,8 +238,7 @@ class RoundLoop:
         self, status: str, test: dict[str, Any] | None = None, sites: dict[str, Any] | None = None
     ) -> None:
         if self.method.rounds:
-            self.model.load(wire.unpack(self._arrays))
-            TrainedModel.at(self.method, self.model, self.done).save(self._folder.path / MODEL)
+            self._reported.save(self._folder.path / MODEL)
         summary = summarise(self._folder, status, self.done, self._groups(), test, sites)
         write_json(self._folder.path / SUMMARY, summary)
 

@@ -9,6 +9,7 @@ from flwr.app import ArrayRecord, Message
 from torch import Tensor
 
 from strategies.base import wire
+from strategies.base.method import Survey
 from tailflower_core.engine.flat import role_of
 from tailflower_core.text import printable
 
@@ -51,13 +52,15 @@ def scores_problem(reply: Message) -> str | None:
     return None
 
 
-def answer_problem(reply: Message, size: int) -> str | None:
+def answer_problem(reply: Message, survey: Survey) -> str | None:
     metrics = reply.content.metric_records.get(wire.METRICS)
-    answer = metrics.get("answer") if metrics else None
+    answer, least = metrics.get("answer") if metrics else None, -1e15 if survey.signed else 0
     if not (
-        isinstance(answer, list) and len(answer) == size and all(0 <= v < 1e15 for v in answer)
+        isinstance(answer, list)
+        and len(answer) == survey.size
+        and all(least <= value < 1e15 for value in answer)
     ):
-        return f"its answer is not {size} finite numbers of 0 or more"
+        return f"its answer is not {survey.size} finite numbers{' of 0 or more' * (not least)}"
     return None
 
 

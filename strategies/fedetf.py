@@ -55,7 +55,7 @@ class FedETF(FedAvg):
         self.train(model, site, epochs)
         backbone, head = model.module.eval().get_submodule("backbone"), model.module.head
         assert isinstance(head, ProjectedHead)
-        features = infer(backbone, site.samples, self.plan.data)
+        features = infer(backbone, site.samples, self.plan.data).to(head.frame.device)
         temperature = head.temperature.detach()
         frame, projection = nn.Parameter(head.frame.clone()), copy.deepcopy(head.projection)
         frame_alone, projection_alone = FlatModel(nn.ParameterList([frame])), FlatModel(projection)
@@ -79,8 +79,8 @@ class FedETF(FedAvg):
 
         for _ in range(self.settings.personal_cycles):
             directions = temperature * normalize(projection(features).detach(), dim=1)
-            fit(directions, through_frame, SGD(frame_alone, lr=0.1))
-            fit(features, through_projection, SGD(projection_alone, 0.05, 0.9, weight_decay=5e-4))
+            fit(directions, through_frame, SGD(frame_alone.trainable(), lr=0.1))
+            fit(features, through_projection, SGD(projection_alone.trainable(), 0.05, 0.9, 5e-4))
         head.load_state_dict(
             {"frame": frame, **projection.state_dict(prefix="projection.")}, strict=False
         )

@@ -42,7 +42,7 @@ def sparsify(frame: Tensor, sparsity: float, gamma: float) -> Tensor:
     """Zero a random share of an ETF; move the rest towards equal lengths and wide angles."""
     kept = (torch.randperm(frame.numel()) >= round(sparsity * frame.numel())).view_as(frame)
     free = nn.Parameter(frame.clone())
-    optimiser = AdamW(FlatModel(nn.ParameterList([free])), lr=1e-3)
+    optimiser = AdamW(FlatModel(nn.ParameterList([free])).trainable(), lr=1e-3)
     itself = 2 * torch.eye(frame.shape[1])
     with torch.enable_grad():
         for _ in range(1000):

@@ -68,7 +68,7 @@ class FedYoYo(FedAvg):
 
     def batches(self, site: SiteFacts, epochs: int) -> Iterator[Batch]:
         local, prior = site.class_counts / len(site.samples), site.broadcast["prior"]
-        prior = prior.to(local.device)
+        prior = site.samples.beside_inputs(prior)
         views = partial(weak_and_strong, crop=self.plan.augmentation, generator=site.generator)
         for batch in site.batches(epochs, transform=views):
             site.constants["prior"] = prior.lerp(local, self.settings.gamma)

@@ -57,7 +57,7 @@ class FederatedRDA(FedAvg):
         model.get_parameter("head.decoder.weight").detach().mul_(0.1)
 
     def optimiser(self, model: FlatModel, lr: float) -> Optimiser:
-        return AdamW(model, lr, self.plan.train.weight_decay)
+        return AdamW(model.trainable(), lr, self.plan.train.weight_decay)
 
     def loss(self, model: Classifier, batch: Batch, site: SiteFacts) -> Tensor:
         assert isinstance(model.head, RDANetwork)
@@ -78,7 +78,7 @@ class FederatedRDA(FedAvg):
 
     def fit_alone(self, site: SiteFacts, path: Path) -> Callable[[Samples], Tensor]:
         def features(samples: Samples) -> ArrayLike:
-            return model_inputs(samples.fetch(), self.plan.data).flatten(1).numpy()
+            return model_inputs(samples.fetch(), self.plan.data).flatten(1).cpu().numpy()
 
         estimator = ildl_local.RDA(
             **{f"lambda{n}": value for n, value in enumerate(self.settings.lambdas, start=1)},

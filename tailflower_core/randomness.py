@@ -27,10 +27,13 @@ def torch_generator(*key: int | str) -> torch.Generator:
 
 @contextmanager
 def seeded(*key: int | str) -> Iterator[None]:
-    """Key torch's default generator, which initialisers and dropout use, and restore it after."""
-    state = torch.get_rng_state()
-    torch.default_generator.manual_seed(derive_seed(*key))
+    """Key torch's default generators, which initialisers and dropout use, and restore them."""
+    generators = [torch.default_generator, *torch.cuda.default_generators]
+    states = [generator.get_state() for generator in generators]
+    for generator in generators:
+        generator.manual_seed(derive_seed(*key))
     try:
         yield
     finally:
-        torch.set_rng_state(state)
+        for generator, state in zip(generators, states, strict=True):
+            generator.set_state(state)

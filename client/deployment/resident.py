@@ -17,6 +17,7 @@ from tailflower_core.deployment.kits import SiteKit
 from tailflower_core.deployment.post import Post
 from tailflower_core.engine.allocator import keep_freed_memory
 from tailflower_core.engine.cores import available_cores
+from tailflower_core.engine.devices import find_device
 from tailflower_core.text import printable
 
 log = logging.getLogger("tailflower")
@@ -35,7 +36,12 @@ def run(post: Post, kit: str, settings: str, patience: float, health: str) -> Pa
         site_kit.name,
         partial(_read, own),
         post.out,
-        Workbench(own.threads or available_cores(), own.allow_code, own.share.disclosures),
+        Workbench(
+            own.threads or available_cores(),
+            own.allow_code,
+            own.share.disclosures,
+            device=find_device(own.device),
+        ),
         folders=folder_of,
         shares_scores=own.share.scores,
         shares_class_counts=own.share.class_counts,

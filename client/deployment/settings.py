@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import Field
 
 from tailflower_core.config.section import Section
-from tailflower_core.config.settings import Names
+from tailflower_core.config.settings import Device, Names
 from tailflower_core.config.yaml_files import read_mapping
 from tailflower_core.errors import InputError
 
@@ -25,6 +25,7 @@ class SiteSettings(Section):
     holdout: float = Field(0.2, gt=0, lt=1)
     share: Share = Share()
     allow_code: Names = ()
+    device: Device = "cpu"
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
 
     @classmethod

@@ -12,4 +12,5 @@ share:
   disclosures: []     # what a method may send besides, such as fedyoyo's effective-class-sizes
 
 allow_code: []        # models and strategies named module:name or timm:NAME that may be loaded here
+device: cpu           # auto takes a CUDA GPU if there is one
 threads: null         # torch's threads; without a number, one for each core

@@ -72,6 +72,21 @@ class ServerMomentum:
         return averaged
 
 
+class RecentMean:
+    """A fading mean of the rounds' global models. It is reported; training goes on without it."""
+
+    def __init__(self, memory: float) -> None:
+        self._memory = memory
+        self.weights: Weights = {}
+
+    def add(self, weights: Weights, round_: int) -> None:
+        # A short run would otherwise be held back by its first, poor models.
+        memory = min(self._memory, (round_ - 1) / (round_ + 7))
+        for name, values in weights.items() if self._memory else ():
+            if values.is_floating_point():
+                self.weights[name] = values.lerp(self.weights.get(name, values), memory)
+
+
 def parameters(weights: Weights) -> list[str]:
     return [name for name in weights if role_of(name) == "shared"]
 

@@ -30,7 +30,7 @@ class SiteFacts:
         if "class_counts" not in self.constants:
             samples, single = self.samples, self.samples.targets.ndim == 1
             counts = samples.class_counts(self.plan.classes) if single else samples.targets.sum(0)
-            self.constants["class_counts"] = counts.float().to(samples.inputs.device)
+            self.constants["class_counts"] = samples.beside_inputs(counts.float())
 
     @property
     def class_counts(self) -> Tensor:

@@ -7,6 +7,7 @@ from logging import getLogger
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, cast
 
+import torch
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
@@ -14,14 +15,15 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from strategies.base import wire
-from strategies.base.averaging import ServerMomentum, mean_scores
+from strategies.base.averaging import RecentMean, ServerMomentum, mean_scores
 from strategies.base.cohort import Member, cohort_size, draw_cohort
 from strategies.base.local import SiteFacts
 from tailflower_core.config.section import Section
 from tailflower_core.data.batches import Batch
 from tailflower_core.data.samples import Samples
+from tailflower_core.engine.devices import CPU, computing_in
 from tailflower_core.engine.flat import FlatModel, Weights
-from tailflower_core.engine.optimisers import SGD, Optimiser
+from tailflower_core.engine.optimisers import SGD, Optimiser, Trainable
 from tailflower_core.engine.replay import Replays
 from tailflower_core.engine.training import descend
 from tailflower_core.models.backbones import Backbone, build_backbone
@@ -39,11 +41,13 @@ class Update(NamedTuple):
 
 
 class Survey(NamedTuple):
-    """An exchange before training, in which each site answers with `size` numbers of 0 or more."""
+    """An exchange in which each site answers with `size` numbers."""
 
     everyone: bool
     """Whether to ask all sites, and not only the cohort."""
     size: int
+    signed: bool = False
+    """Whether numbers may be negative."""
 
 
 class Method(Strategy):
@@ -59,6 +63,7 @@ class Method(Strategy):
 
     class Settings(Section):
         server_momentum: float = Field(0.0, ge=0, lt=1)
+        averaging: float = Field(0.0, ge=0, lt=1)
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
@@ -69,6 +74,9 @@ class Method(Strategy):
         self.answers: dict[str, Tensor] = {}
         """On the server: the answers to this round's survey, by site."""
         self.momentum = ServerMomentum(self.settings.server_momentum)
+        self.recent = RecentMean(self.settings.averaging)
+        self.device = CPU
+        """Where this process trains and predicts."""
         self.replays: Replays | None = None
         """At a site: the recorded steps of its one model, if the engine may record."""
         self._current: Weights = {}
@@ -91,12 +99,12 @@ class Method(Strategy):
     @cached_property
     def features(self) -> Features:
         """What the model's inputs are made with, if the backbone is frozen."""
-        return Features(self.plan.model, self.plan.data)
+        return Features(self.plan.model, self.plan.data, self.device)
 
-    def new_model(self) -> FlatModel:
+    def new_model(self, device: torch.device = CPU) -> FlatModel:
         with seeded(self.plan.seed, "model"):
             backbone = build_backbone(self.plan.model, self.plan.data)
-            return FlatModel(self.build(backbone))
+            return FlatModel(self.build(backbone).to(device))
 
     @property
     def rounds(self) -> int:
@@ -110,7 +118,14 @@ class Method(Strategy):
         """The local objective: a pure function, with no shape that depends on the data."""
 
     def optimiser(self, model: FlatModel, lr: float) -> Optimiser:
-        return SGD(model, lr, self.plan.train.momentum, self.plan.train.weight_decay)
+        return self.sgd(model.trainable(), lr)
+
+    def sgd(self, arrays: Trainable, lr: float) -> SGD:
+        return SGD(arrays, lr, self.plan.train.momentum, self.plan.train.weight_decay)
+
+    def objective(self, model: Any, batch: Batch, site: SiteFacts) -> Tensor:
+        with computing_in(self.plan.train.precision, batch.inputs.device):
+            return self.loss(model, batch, site)
 
     def batches(self, site: SiteFacts, epochs: int) -> Iterator[Batch]:
         return site.batches(epochs)
@@ -125,7 +140,7 @@ class Method(Strategy):
         self.before_training(model.module, site)
         loss = descend(
             model.module,
-            lambda batch: self.loss(model.module, batch, site),
+            lambda batch: self.objective(model.module, batch, site),
             self.batches(site, epochs),
             self.optimiser(model, self.plan.learning_rate(site.round)),
             self.replays,
@@ -163,6 +178,17 @@ class Method(Strategy):
     def aggregate(self, current: Weights, updates: Iterable[Update]) -> Weights:
         """The new values of the averaged arrays. `updates` can be read once, and lazily."""
 
+    def final_survey(self) -> Survey | None:
+        """An exchange after the last round, about the reported model and the original labels."""
+        return None
+
+    def conclude(self, answers: Iterable[Tensor]) -> None:
+        """Take in the answers to the final survey. They can be read once, and lazily."""
+
+    def report(self, model: FlatModel) -> None:
+        """Turn a copy of the global model into the one that is scored, stored and handed out."""
+        model.load(self.recent.weights)
+
     def state_dict(self) -> dict[str, Tensor]:
         """What the server rule remembers between rounds. It goes into each checkpoint."""
         return {}
@@ -172,8 +198,11 @@ class Method(Strategy):
 
     # Flower's hooks, and one like them
 
-    def configure_survey(self, server_round: int, arrays: ArrayRecord, grid: Grid) -> list[Message]:
-        return self._messages(wire.SURVEY, server_round, arrays, ConfigRecord(), grid)
+    def configure_survey(
+        self, server_round: int, arrays: ArrayRecord, grid: Grid, *, final: bool = False
+    ) -> list[Message]:
+        orders = ConfigRecord({"final": final})
+        return self._messages(wire.SURVEY, server_round, arrays, orders, grid)
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
@@ -208,6 +237,7 @@ class Method(Strategy):
             return None, None
         loss = sum(loss * samples for loss, samples in losses) / total
         averaged = self.momentum.apply(self._current, averaged)
+        self.recent.add(averaged, server_round)
         return wire.pack(self._current | averaged), MetricRecord({"loss": loss})
 
     def configure_evaluate(

@@ -36,7 +36,7 @@ class Code(IntEnum):
 
 
 def pack(weights: Mapping[str, Tensor]) -> ArrayRecord:
-    return ArrayRecord({name: Array(values.numpy()) for name, values in weights.items()})
+    return ArrayRecord({name: Array(values.numpy(force=True)) for name, values in weights.items()})
 
 
 def unpack(record: ArrayRecord) -> Weights:

@@ -91,6 +91,8 @@ def _site(folder: RunFolder, kit: SiteKit, data: FederatedData, name: str) -> Su
         "home": str(site_folder(folder.path, name)),
         "folders": {experiment: str(site_folder(run, name)) for experiment, run in runs.items()},
         "threads": config.threads or 1,
+        "engine": config.engine,
+        "device": config.device,
     }
     direct = dict.fromkeys(("no_proxy", "NO_PROXY"), "127.0.0.1")
     entry = "tailflower.deployment.simulated_site:run"

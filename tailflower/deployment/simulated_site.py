@@ -14,6 +14,7 @@ from tailflower_core.data.samples import Samples
 from tailflower_core.deployment import DEFAULT_HEALTH, DEFAULT_PATIENCE
 from tailflower_core.deployment.kits import SiteKit
 from tailflower_core.deployment.post import Post
+from tailflower_core.engine.devices import find_device
 from tailflower_core.files import write_json
 
 
@@ -26,6 +27,8 @@ def run(
     home: str,
     folders: dict[str, str],
     threads: int,
+    engine: str,
+    device: str,
 ) -> None:
     """`folders` gives the site's folder in this experiment, and in its parent, by id."""
     logging.getLogger("tailflower").setLevel(logging.WARNING)
@@ -33,7 +36,7 @@ def run(
         name,
         lambda schema: _at_origin(read_site_data(Path(data), schema)[0], Path(origin)),
         Path(home),
-        Workbench(threads, own_code=None, disclosures=None),
+        Workbench(threads, None, None, engine=engine, device=find_device(device)),
         folders=lambda experiment: Path(folders[experiment]),
         keeps_global_model=False,
     )

@@ -10,6 +10,7 @@ from server.clock import VirtualClock
 from server.observer import Observer
 from strategies.base import wire
 from strategies.base.flower_private.local_runs import assign_id
+from tailflower.simulation.bundling import Bundling
 from tailflower.simulation.corruption import corrupted, stale
 from tailflower.simulation.grid import LocalGrid
 from tailflower.simulation.sites import SimulatedSites
@@ -43,11 +44,16 @@ class FaultyGrid(LocalGrid, Observer):
     """Watches the loop, to know the round. Faults strike training; a drop, a survey too."""
 
     def __init__(
-        self, sites: SimulatedSites, workers: int, note: Callable[[str], None], config: Config
+        self,
+        sites: SimulatedSites,
+        workers: int,
+        note: Callable[[str], None],
+        config: Config,
+        bundling: Bundling,
     ) -> None:
         self._names, self._config = sites.names, config
         self.stage(config.faults or Faults())
-        super().__init__(sites, workers, note)
+        super().__init__(sites, workers, note, bundling)
         self.clock = VirtualClock()
         self.tap: Callable[[int, int, str, Message, bool], None] = lambda *event: None
         """Gets the round, the attempt, the site, each message, and whether it is a reply."""
@@ -75,24 +81,25 @@ class FaultyGrid(LocalGrid, Observer):
         return [node for node, name in self._names.items() if joins.get(name, 0) <= self._round]
 
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
-        ids, training = [], False
-        for message in messages:
+        given, sent, training = list(messages), [], False
+        for message in given:
             node = message.metadata.dst_node_id
             training = message.metadata.message_type == wire.TRAIN
             faults = self._faults_of(self._names[node], message.metadata.message_type)
             if "drop" in faults:
-                ids.append(assign_id(message, next(self._ids)))
+                assign_id(message, next(self._ids))
             else:
                 if "restart" in faults:
                     self._sites.restart(node)
-                ids += super().push_messages([message])
-                self._in_flight[ids[-1]] = _InFlight(message, self._due(faults), faults)
+                sent.append(_InFlight(message, self._due(faults), faults))
             self.tap(self._round, self._attempt, self._names[node], message, False)
+        pushed = super().push_messages(flight.message for flight in sent)
+        self._in_flight |= zip(pushed, sent, strict=True)
         if training and self._round in set(self.faults.server_restarts) - self._crashed_in:
             self._crashed_in.add(self._round)
             self._finish_in_flight()
             raise StagedServerCrash
-        return ids
+        return [message.metadata.message_id for message in given]
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
         flights, now = self._in_flight, self.clock.now()

@@ -8,10 +8,13 @@ from flwr.app import Message
 
 from strategies.base import wire
 from strategies.base.flower_private.local_runs import OneRunGrid, assign_id, start_local_run
+from tailflower.simulation.bundling import Bundling
 from tailflower.simulation.sites import SimulatedSites
 from tailflower.simulation.worker import Parcel, Worker
 
 _UNREAD_BYTES = 128 * 2**20
+
+Bundle = list[Message]
 
 
 class LocalGrid(OneRunGrid):
@@ -20,12 +23,15 @@ class LocalGrid(OneRunGrid):
     A reply depends on its message and the site's folder alone, so it doesn't matter who makes it.
     """
 
-    def __init__(self, sites: SimulatedSites, workers: int, note: Callable[[str], None]) -> None:
-        self._sites, self._note = sites, note
+    def __init__(
+        self, sites: SimulatedSites, workers: int, note: Callable[[str], None], bundling: Bundling
+    ) -> None:
+        self._sites, self._note, self._bundling = sites, note, bundling
         self.set_run(start_local_run())
         self._ids = map(str, itertools.count(1))
         self._changed = threading.Condition()
-        self._queue: dict[str, Message] = {}
+        self._queue: dict[str, Bundle] = {}
+        """By message: the bundle that it is in."""
         self._running: set[str] = set()
         self._replies: dict[str, Message] = {}
         self._closed, self._lost = False, 0
@@ -52,11 +58,13 @@ class LocalGrid(OneRunGrid):
         return list(self._sites.names)
 
     def push_messages(self, messages: Iterable[Message]) -> list[str]:
-        pushed = {assign_id(message, next(self._ids)): message for message in messages}
+        pushed = list(messages)
+        ids = [assign_id(message, next(self._ids)) for message in pushed]
         with self._changed:
-            self._queue |= pushed
+            for bundle in self._bundling.bundles(pushed):
+                self._queue |= dict.fromkeys(_ids(bundle), bundle)
             self._changed.notify_all()
-        return list(pushed)
+        return ids
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
         """Returns as soon as there is a reply to any of these, or none can come."""
@@ -72,10 +80,14 @@ class LocalGrid(OneRunGrid):
                         return []
                     self._changed.wait()
                     continue
-                message = self._queue.pop(job)
-            reply = self._sites(message)
+                bundle = self._take(job)
+            try:
+                replies = self._sites(bundle)
+            finally:
+                with self._changed:
+                    self._running -= set(_ids(bundle))
             with self._changed:
-                self._replies[job] = reply
+                self._replies |= zip(_ids(bundle), replies, strict=True)
                 lost, self._lost = self._lost, 0
             if lost:
                 self._note(
@@ -87,13 +99,20 @@ class LocalGrid(OneRunGrid):
     ) -> Iterable[Message]:
         return [reply for i in self.push_messages(messages) for reply in self.pull_messages([i])]
 
+    def _take(self, job: str) -> Bundle:
+        bundle = self._queue[job]
+        for member in _ids(bundle):
+            del self._queue[member]
+            self._running.add(member)
+        return bundle
+
     def _may_start(self) -> bool:
         if len(self._replies) <= len(self._workers):
             return True
         return len(self._replies) * wire.size_of(next(iter(self._replies.values()))) < _UNREAD_BYTES
 
     def _feed(self, worker: Worker) -> None:
-        job = None
+        bundle: Bundle = []
         try:
             worker.wait_until_ready()
             while True:
@@ -103,21 +122,22 @@ class LocalGrid(OneRunGrid):
                     )
                     if self._closed:
                         return
-                    job = next(iter(self._queue))
-                    message = self._queue.pop(job)
-                    self._running.add(job)
-                reply = worker(message)
+                    bundle = self._take(next(iter(self._queue)))
+                replies = worker(bundle)
                 with self._changed:
-                    self._replies[job] = reply
-                    self._running.remove(job)
+                    self._replies |= zip(_ids(bundle), replies, strict=True)
+                    self._running -= set(_ids(bundle))
                     self._changed.notify_all()
-                    job = None
+                    bundle = []
         except (OSError, EOFError):
             pass
         finally:
             with self._changed:
                 self._lost += 1
-                if job is not None:
-                    self._running.remove(job)
-                    self._queue = {job: message} | self._queue
+                self._running -= set(_ids(bundle))
+                self._queue = dict.fromkeys(_ids(bundle), bundle) | self._queue
                 self._changed.notify_all()
+
+
+def _ids(bundle: Bundle) -> list[str]:
+    return [message.metadata.message_id for message in bundle]

@@ -15,11 +15,13 @@ from server.run_folder import RunFolder
 from strategies.base.cohort import cohort_size
 from strategies.base.registry import build_method
 from strategies.base.resolving import resolve
+from tailflower.simulation.bundling import Bundling
 from tailflower.simulation.faulty_grid import FaultyGrid, StagedServerCrash, check_faults
 from tailflower.simulation.sites import SimulatedSites
 from tailflower_core.config.settings import Config
 from tailflower_core.data.federation import FederatedData
 from tailflower_core.engine.cores import available_cores
+from tailflower_core.engine.devices import CPU, find_device
 from tailflower_core.plan import Plan
 
 _TOO_SMALL_FOR_THREADS = ("linear", "mlp", "cnn")
@@ -28,6 +30,7 @@ _TOO_SMALL_FOR_THREADS = ("linear", "mlp", "cnn")
 def simulated_experiment(config: Config, data: FederatedData, out: Path) -> Experiment:
     """Resolve every default, and refuse what can't run before a folder is made."""
     config = resolve(config, data.schema)
+    find_device(config.device)
     if data.dealt:
         config = config.changed({"partition.clients": len(data.shards)})
     if config.threads is None:
@@ -64,10 +67,14 @@ class LocalFederation:
     ) -> Iterator["LocalFederation"]:
         config = experiment.config
         threads = config.threads or 1
-        workers = min(config.workers or max(1, available_cores() // threads), _cohort(config, data))
+        cores = available_cores() if find_device(config.device) == CPU else 1
+        workers = min(config.workers or max(1, cores // threads), _cohort(config, data))
         with RunFolder.open(out, experiment, resume=resume) as folder:
             sites = SimulatedSites(data, folder.lineage, out, config)
-            with contextlib.closing(FaultyGrid(sites, workers, observer.note, config)) as grid:
+            samples = {node: len(data.shards[name]) for node, name in sites.names.items()}
+            bundling = Bundling.choose(config, build_method(folder.plan), samples)
+            grid = FaultyGrid(sites, workers, observer.note, config, bundling)
+            with contextlib.closing(grid):
                 yield cls(folder, grid, sites.names, observer)
 
     def restart_server(self) -> None:

@@ -1,6 +1,7 @@
 """The simulated sites, behind the real ClientApp."""
 
 import re
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -9,9 +10,11 @@ from flwr.clientapp import ClientApp
 
 from client.app import create_app
 from client.site import Site
+from client.together import train_ahead
 from client.workbench import Workbench
 from tailflower_core.config.settings import Config
 from tailflower_core.data.federation import FederatedData
+from tailflower_core.engine.devices import find_device
 
 _FIRST_NODE_ID = 1001
 _UNSAFE = re.compile(r'^\.|[%/\\:*?"<>|\x00-\x1f]')
@@ -33,9 +36,15 @@ class SimulatedSites:
         self.names = dict(enumerate(data.shards, start=_FIRST_NODE_ID))
         self._sites: dict[int, Site] = {}
 
-    def __call__(self, message: Message) -> Message:
-        node = message.metadata.dst_node_id
-        return self._app(message, Context(message.metadata.run_id, node, {}, RecordDict(), {}))
+    def __call__(self, bundle: Sequence[Message]) -> list[Message]:
+        """The replies to one message, or to several whose sites are to train together."""
+        nodes = [message.metadata.dst_node_id for message in bundle]
+        if len(bundle) > 1:
+            train_ahead([self._site(node) for node in nodes], bundle[0])
+        return [
+            self._app(message, Context(message.metadata.run_id, node, {}, RecordDict(), {}))
+            for node, message in zip(nodes, bundle, strict=True)
+        ]
 
     def restart(self, node: int) -> None:
         self._sites.pop(node, None)
@@ -45,19 +54,22 @@ class SimulatedSites:
 
     @cached_property
     def _app(self) -> ClientApp:
-        workbench = Workbench(self._config.threads or 1, None, None, self._config.engine)
+        return create_app(lambda context: self._site(context.node_id), raise_errors=True)
 
-        def site_of(context: Context) -> Site:
-            if context.node_id not in self._sites:
-                name = self.names[context.node_id]
-                self._sites[context.node_id] = Site(
-                    name,
-                    lambda schema: self._data.site(name),
-                    site_folder(self._home, name),
-                    workbench,
-                    folders=lambda experiment: site_folder(self._runs[experiment], name),
-                    keeps_global_model=False,
-                )
-            return self._sites[context.node_id]
+    @cached_property
+    def _workbench(self) -> Workbench:
+        config, device = self._config, find_device(self._config.device)
+        return Workbench(config.threads or 1, None, None, engine=config.engine, device=device)
 
-        return create_app(site_of, raise_errors=True)
+    def _site(self, node: int) -> Site:
+        if node not in self._sites:
+            name = self.names[node]
+            self._sites[node] = Site(
+                name,
+                lambda schema: self._data.site(name),
+                site_folder(self._home, name),
+                self._workbench,
+                folders=lambda experiment: site_folder(self._runs[experiment], name),
+                keeps_global_model=False,
+            )
+        return self._sites[node]

@@ -25,6 +25,7 @@ from tailflower_core.errors import suggest
 BUILT_IN_DATA = ("digits", "mnist", "fashion-mnist", "cifar10", "cifar100")
 BUILT_IN_MODELS = ("linear", "mlp", "cnn", "resnet8", "resnet18", "resnet34")
 
+Device = Literal["cpu", "auto", "cuda"]
 AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 Names = Annotated[
     tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
@@ -123,6 +124,7 @@ class Train(Section):
     momentum: float = Field(default=0.5, ge=0, lt=1)
     weight_decay: NonNegativeFloat = 0.0
     fraction: float = Field(default=1.0, gt=0, le=1)
+    precision: Literal["float32", "bfloat16"] = "float32"
 
 
 class Relabel(Section):
@@ -163,7 +165,8 @@ class Checkpoints(Section):
 
 class Config(Section):
     seed: NonNegativeInt = 0
-    engine: Literal["auto", "plain"] = "auto"
+    engine: Literal["auto", "plain", "batched"] = "auto"
+    device: Device = "cpu"
     task: Literal["classification", "label-distribution"] = "classification"
     data: Data = Field(default_factory=Data)
     partition: Partition = Partition()

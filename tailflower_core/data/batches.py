@@ -24,20 +24,24 @@ def model_inputs(stored: Tensor, schema: Schema) -> Tensor:
     """Normalise images. Encoded features are ready as they are."""
     if stored.dtype != torch.uint8:
         return stored
-    mean = torch.tensor(schema.pixel_mean).view(-1, 1, 1)
-    std = torch.tensor(schema.pixel_std).view(-1, 1, 1)
-    return stored.float().sub_(255 * mean).div_(255 * std)
+    mean, std = (
+        (255 * torch.tensor(values)).view(-1, 1, 1).to(stored.device, non_blocking=True)
+        for values in (schema.pixel_mean, schema.pixel_std)
+    )
+    return stored.float().sub_(mean).div_(std)
 
 
 def augment(images: Tensor, how: Augmentation, generator: torch.Generator) -> Tensor:
     """Give each image its own random crop of a zero-padded copy, and its own flip."""
     count, _, height, width = images.shape
-    top, left = torch.randint(2 * how.padding + 1, (2, count), generator=generator)
+    corners = torch.randint(2 * how.padding + 1, (2, count), generator=generator)
+    top, left = corners.to(images.device, non_blocking=True)
     windows = pad(images, [how.padding] * 4).unfold(2, height, 1).unfold(3, width, 1)
-    crops = windows[torch.arange(count), :, top, left]
+    crops = windows[torch.arange(count, device=images.device), :, top, left]
     if how.flip:
-        mirrored = torch.rand(count, generator=generator) < 0.5
-        crops[mirrored] = crops[mirrored].flip(3)
+        chosen = (torch.rand(count, generator=generator) < 0.5).nonzero().flatten()
+        chosen = chosen.to(images.device, non_blocking=True)
+        crops.index_copy_(0, chosen, crops.index_select(0, chosen).flip(3))
     return crops
 
 
@@ -58,4 +62,6 @@ def shuffled_batches(
         for index, block in zip(order.split(list(map(sum, blocks))), blocks, strict=False):
             stored = samples.fetch(index)
             inputs = model_inputs(transform(stored) if transform else stored, schema).split(block)
-            yield from map(Batch, inputs, samples.targets[index].split(block))
+            yield from map(
+                Batch, inputs, samples.beside_inputs(samples.targets[index]).split(block)
+            )

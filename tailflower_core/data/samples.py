@@ -44,7 +44,15 @@ class Samples:
 
     def fetch(self, index: Tensor | slice = slice(None)) -> Tensor:
         """Copy out these samples' inputs."""
-        return self.inputs.index_select(0, self.rows[index])
+        return self.inputs.index_select(0, self.beside_inputs(self.rows[index]))
+
+    def beside_inputs(self, tensor: Tensor) -> Tensor:
+        """A tensor on the device of the inputs, without waiting for that device."""
+        return tensor.to(self.inputs.device, non_blocking=True)
+
+    def on(self, device: torch.device) -> Self:
+        """With their inputs on a device. Targets and rows stay on the CPU."""
+        return self if device == self.inputs.device else self.with_inputs(self.fetch().to(device))
 
     def fingerprint(self) -> str:
         """A digest that changes when any input, any target or their order does."""

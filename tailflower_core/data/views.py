@@ -34,7 +34,8 @@ def cut_out(images: Tensor, generator: torch.Generator) -> Tensor:
         return (torch.arange(side) >= start) & (torch.arange(side) < start + side // 2)
 
     rows, columns = span(images.shape[2]), span(images.shape[3])
-    return images.masked_fill(rows[:, None, :, None] & columns[:, None, None, :], 0)
+    square = rows[:, None, :, None] & columns[:, None, None, :]
+    return images.masked_fill(square.to(images.device, non_blocking=True), 0)
 
 
 def _in_groups(transform: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:

@@ -51,9 +51,12 @@ class FlatModel:
             for name, view in self._views(array, self.arrays[array]).items():
                 members[name].data = view
 
-    @cached_property
     def trainable(self) -> list[tuple[Tensor, Tensor]]:
-        """Each array of trained parameters, with the array in which its gradients add up."""
+        """Each array of trained parameters with the array of its gradients, which is cleared."""
+        return [(values, gradients.zero_()) for values, gradients in self._with_gradients]
+
+    @cached_property
+    def _with_gradients(self) -> list[tuple[Tensor, Tensor]]:
         pairs = []
         for array, values in self.weights(("shared", "personal")).items():
             gradients = torch.zeros_like(values)

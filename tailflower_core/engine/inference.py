@@ -22,9 +22,10 @@ def infer(
 ) -> Tensor:
     """Apply `function`, whose model must be in evaluation mode, to every sample.
 
-    Workers take whole batches, so their number doesn't change the result.
+    Workers take whole batches, so their number doesn't change the result. That is on the CPU.
     """
-    step = min(max(2**17 // samples.inputs.shape[1:].numel(), 8), 2048)
+    on_cpu = samples.inputs.is_cpu
+    step = min(max((2**17 if on_cpu else 2**21) // samples.inputs.shape[1:].numel(), 8), 2048)
 
     def run(start: int) -> Tensor:
         stored = samples.fetch(slice(start, start + step))
@@ -34,8 +35,8 @@ def infer(
         return outputs.nan_to_num()
 
     starts = range(0, len(samples), step)
-    if workers == 1 or len(starts) == 1:
-        return torch.cat([run(start) for start in starts])
+    if workers == 1 or len(starts) == 1 or not on_cpu:
+        return torch.cat([run(start) for start in starts]).cpu()
     threads = (torch.get_num_threads(),)
     with ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=threads) as pool:
         return torch.cat(list(pool.map(run, starts)))

@@ -1,13 +1,16 @@
-"""Optimisers on flat arrays, with `torch.optim`'s arithmetic. Each starts from a clean state.
+"""Optimisers on flat arrays, with `torch.optim`'s arithmetic.
 
 `torch.optim` loops over layers, and its first use imports the compiler, which takes seconds.
 """
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import torch
+from torch import Tensor
 
-from tailflower_core.engine.flat import FlatModel
+Trainable = Sequence[tuple[Tensor, Tensor]]
+"""Arrays of parameters, each with the array in which its gradients add up."""
 
 
 class Optimiser(Protocol):
@@ -19,26 +22,26 @@ class SGD:
     """The gradient array is also the momentum buffer: it is scaled, never cleared."""
 
     def __init__(
-        self, model: FlatModel, lr: float, momentum: float = 0.0, weight_decay: float = 0.0
+        self, arrays: Trainable, lr: float, momentum: float = 0.0, weight_decay: float = 0.0
     ) -> None:
-        self._arrays = [(values, gradients.zero_()) for values, gradients in model.trainable]
+        self._values, self._velocities = map(list, zip(*arrays, strict=True))
         self._lr, self._momentum, self._weight_decay = lr, momentum, weight_decay
 
     def step(self) -> None:
-        for values, velocity in self._arrays:
-            if self._weight_decay:
-                velocity.add_(values, alpha=self._weight_decay)
-            values.sub_(velocity, alpha=self._lr)
-            velocity.mul_(self._momentum)
+        if self._weight_decay:
+            torch._foreach_add_(self._velocities, self._values, alpha=self._weight_decay)
+        torch._foreach_sub_(self._values, self._velocities, alpha=self._lr)
+        torch._foreach_mul_(self._velocities, self._momentum)
 
 
 class AdamW:
-    def __init__(self, model: FlatModel, lr: float, weight_decay: float = 0.0) -> None:
+    def __init__(self, arrays: Trainable, lr: float, weight_decay: float = 0.0) -> None:
         self._arrays = [
-            (values, gradients.zero_(), torch.zeros_like(values), torch.zeros_like(values))
-            for values, gradients in model.trainable
+            (values, gradients, torch.zeros_like(values), torch.zeros_like(values))
+            for values, gradients in arrays
         ]
-        self._lr, self._weight_decay, self._steps = lr, weight_decay, torch.zeros(())
+        self._lr, self._weight_decay = lr, weight_decay
+        self._steps = torch.zeros((), device=arrays[0][0].device)
 
     def step(self) -> None:
         self._steps += 1

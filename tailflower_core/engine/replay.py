@@ -40,7 +40,7 @@ class Replays:
 
 class _Recorder(TorchDispatchMode):
     def __init__(self, arguments: Sequence[Tensor]) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._names: dict[int, str] = {}
         self._alive: list[Tensor] = []  # So that no id is used twice.
         self._changing: set[int] = set()

@@ -5,11 +5,13 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
 from tailflower_core.config.settings import Model
 from tailflower_core.data.samples import Samples
 from tailflower_core.data.schema import Schema
+from tailflower_core.engine.devices import CPU
 from tailflower_core.engine.inference import infer
 from tailflower_core.models.pretrained import TimmBackbone
 from tailflower_core.randomness import seeded
@@ -17,8 +19,8 @@ from tailflower_core.tensor_files import DamagedFileError, load_tensors, save_te
 
 
 class Features:
-    def __init__(self, settings: Model, schema: Schema) -> None:
-        self._settings, self._schema = settings, schema
+    def __init__(self, settings: Model, schema: Schema, device: torch.device = CPU) -> None:
+        self._settings, self._schema, self._device = settings, schema, device
 
     @cached_property
     def backbone(self) -> TimmBackbone | None:
@@ -27,10 +29,13 @@ class Features:
         with seeded("frozen backbone"):
             backbone = TimmBackbone(self._settings, self._schema)
             backbone.load_pretrained()
-        return backbone.eval()
+        return backbone.eval().to(self._device)
 
     def of(self, samples: Samples, cache: Path | None = None, workers: int = 1) -> Samples:
-        """The samples as the trained part of the model takes them."""
+        """The samples as the trained part of the model takes them, on its device."""
+        return self._of(samples, cache, workers).on(self._device)
+
+    def _of(self, samples: Samples, cache: Path | None, workers: int) -> Samples:
         if not self._settings.frozen or not len(samples):
             return samples
         if cache is None:
@@ -46,4 +51,4 @@ class Features:
 
     def _extract(self, samples: Samples, workers: int) -> Tensor:
         assert self.backbone is not None
-        return infer(self.backbone, samples, self._schema, workers=workers)
+        return infer(self.backbone, samples.on(self._device), self._schema, workers=workers)

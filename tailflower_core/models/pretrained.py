@@ -14,6 +14,9 @@ from tailflower_core.errors import InputError, suggest
 class TimmBackbone(nn.Module):
     """Takes the federation's images, and gives them the size and the colours that timm expects."""
 
+    _gain: Tensor
+    _offset: Tensor
+
     def __init__(self, settings: Model, schema: Schema) -> None:
         super().__init__()
         if not schema.holds_images:
@@ -28,7 +31,8 @@ class TimmBackbone(nn.Module):
             torch.tensor(values).view(-1, 1, 1)
             for values in (schema.pixel_mean, schema.pixel_std, expected.mean, expected.std)
         )
-        self._gain, self._offset = std / their_std, (mean - their_mean) / their_std
+        self.register_buffer("_gain", std / their_std, persistent=False)
+        self.register_buffer("_offset", (mean - their_mean) / their_std, persistent=False)
 
     def load_pretrained(self) -> None:
         """Downloads the weights from huggingface.co, unless they are in its cache."""

@@ -60,7 +60,9 @@ def test_training_equals_a_plain_torch_loop_that_starts_afresh_each_round(ours, 
             loss.backward()
             optimiser.step()
             total += loss.item() * len(targets)
-        mean = descend(module, lambda b: cross_entropy(module(b[0]), b[1]), batches, ours(model))
+        mean = descend(
+            module, lambda b: cross_entropy(module(b[0]), b[1]), batches, ours(model.trainable())
+        )
         assert mean == pytest.approx(total / 19, rel=1e-5)
     torch.testing.assert_close(model.named(model.arrays), dict(reference.state_dict()))
 

@@ -7,7 +7,7 @@ from flwr.app import ConfigRecord, Context, Message, RecordDict
 
 import tailflower
 from client.app import create_app
-from client.site import Site
+from client.site import Site, TrainingOrders
 from client.workbench import Workbench
 from strategies.base import wire
 from strategies.base.flower_private.local_runs import start_local_run
@@ -72,7 +72,7 @@ def test_a_site_can_keep_its_scores_to_itself(tmp_path):
     site = Site("leeds", lambda _: DATA.site("site-1"), tmp_path, Workbench(1), shares_scores=False)
     setup = site.workbench.setup(json.dumps(PLAN))
     weights = {name: array.clone() for name, array in setup.model.weights(GLOBAL).items()}
-    assert site.train(setup, 2, weights, checkpoints=[], scored=True).scores == {}
+    assert site.train(setup, TrainingOrders(2, weights, [], True, {})).scores == {}
     assert site.close(setup, 2, weights) == {}
     assert "accuracy" in json.loads(next(tmp_path.glob("*/scores.json")).read_text())["global"]
 

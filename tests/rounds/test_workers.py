@@ -37,7 +37,7 @@ def simulate(out, workers, **changes):
 
 def test_one_worker_equals_two(tmp_path, strategy, answered, stored_models):
     one, two = (simulate(tmp_path / str(n), n, strategy=strategy) for n in (1, 2))
-    assert any(message.metadata.message_type == "train" for _, message in answered)
+    assert any(message.metadata.message_type == "train" for _, (message,) in answered)
     assert stored_models(one.folder) == stored_models(two.folder)
     assert one.metrics == two.metrics
 
@@ -45,10 +45,10 @@ def test_one_worker_equals_two(tmp_path, strategy, answered, stored_models):
 def test_a_killed_worker_costs_only_a_retry(tmp_path, answered, monkeypatch, capsys, stored_models):
     call = Worker.__call__
 
-    def die_on_training(worker, message):
-        if message.metadata.message_type == "train":
+    def die_on_training(worker, bundle):
+        if bundle[0].metadata.message_type == "train":
             os.kill(worker._process.pid, signal.SIGKILL)
-        return call(worker, message)
+        return call(worker, bundle)
 
     monkeypatch.setattr(Worker, "__call__", die_on_training)
     one, two = simulate(tmp_path / "one", 1), simulate(tmp_path / "two", 2)

@@ -1,0 +1,64 @@
+"""Which clients train together. That changes the rounding, so the machine has no say in it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from flwr.app import Message
+
+from strategies.base import wire
+from strategies.base.method import Method
+from strategies.base.registry import has_pure_steps
+from tailflower_core.config.settings import Config
+from tailflower_core.engine.devices import CPU, find_device
+from tailflower_core.models.resnet import STAGES
+
+_MOST_ROWS, _MOST_VALUES = 64, 2**29
+# On a CPU, batching wins while a step is too small to outweigh the cost of calling its kernels.
+_CPU_ROWS, _SMALL_STEP = 16, 2**20
+# Rounding differences grow with every step.
+_FEW_STEPS = 32
+
+
+@dataclass(frozen=True)
+class Bundling:
+    nodes: frozenset[int] = frozenset()
+    """Those that may train with others."""
+    rows: int = 1
+    least: int = 1
+    """With fewer such nodes in a round, all train alone."""
+
+    @classmethod
+    def choose(cls, config: Config, method: Method, samples: Mapping[int, int]) -> "Bundling":
+        """`samples` has each node's sample count."""
+        kind, plan = type(method), method.plan
+        usual = kind.train is Method.train and kind.optimiser is Method.optimiser
+        if config.engine == "plain" or not (usual and has_pure_steps(method)):
+            return cls()
+        values = sum(array.numel() for array in method.new_model().arrays.values())
+        on_cpu = find_device(config.device) == CPU
+        if config.engine == "batched":
+            rows = _CPU_ROWS if on_cpu else _MOST_ROWS
+            return cls(frozenset(samples), max(1, min(rows, _MOST_VALUES // values)))
+        if not on_cpu or plan.model.name in STAGES or values * plan.train.batch_size > _SMALL_STEP:
+            return cls()
+        small = (node for node, count in samples.items() if plan.steps(count) <= _FEW_STEPS)
+        return cls(frozenset(small), _CPU_ROWS, least=_CPU_ROWS)
+
+    def bundles(self, messages: Sequence[Message]) -> list[list[Message]]:
+        """The cohort comes largest first, so neighbours are of like size."""
+        joint, alone = list[Message](), list[list[Message]]()
+        for message in messages:
+            about = message.metadata
+            if about.message_type == wire.TRAIN and about.dst_node_id in self.nodes:
+                joint.append(message)
+            else:
+                alone.append([message])
+        if len(joint) < self.least or not _same_orders(joint):
+            return [[message] for message in messages]
+        count = -(-len(joint) // self.rows)
+        ends = [len(joint) * number // count for number in range(count + 1)]
+        return alone + [joint[ends[number] : ends[number + 1]] for number in range(count)]
+
+
+def _same_orders(messages: Sequence[Message]) -> bool:
+    return all(message.content is messages[0].content for message in messages)
