@@ -44,6 +44,17 @@ def relabel_probabilities(
     return probabilities
 
 
+def plausibility(posteriors: Floats, labels: Labels) -> Floats:
+    """The model's belief in each class, were the choice between it and the sample's label.
+
+    Z-scores find a rare class even where a biased model gives it next to no probability. A model
+    without that bias means what it says, and a move that it disbelieves is only noise.
+    """
+    own = np.take_along_axis(posteriors, labels[:, None], axis=1)
+    beliefs: Floats = posteriors / np.maximum(posteriors + own, np.finfo(float).tiny)
+    return beliefs
+
+
 def draw_labels(probabilities: Floats, labels: Labels, rng: np.random.Generator) -> Labels:
     """One coin for each class; a sample for which any comes up moves to its likeliest class."""
     moves = (rng.random(probabilities.shape) < probabilities).any(1)

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from client.fedrela import draw_labels, relabel_probabilities
+from client.fedrela import draw_labels, plausibility, relabel_probabilities
 from client.state import History, relabel_record
 from strategies.base.method import Method
 from tailflower_core.data.batches import augment
@@ -33,7 +33,7 @@ def current_labels(
     if due is None:
         return samples
     if (history.newest(round_) or 0) < due:
-        moves = _decide(model, samples, plan, (plan.seed, round_, site))
+        moves = _decide(method, model, samples, (plan.seed, round_, site))
         history.save(round_, moves)
         write_atomically(relabel_record(folder, round_), _record(moves, samples, plan, round_))
     return labels_after(samples, round_, folder)
@@ -49,8 +49,9 @@ def labels_after(samples: Samples, round_: int, folder: Path) -> Samples:
 
 
 def _decide(
-    model: nn.Module, samples: Samples, plan: Plan, key: tuple[int, int, str]
+    method: Method, model: nn.Module, samples: Samples, key: tuple[int, int, str]
 ) -> dict[str, Tensor]:
+    plan = method.plan
     assert plan.relabel is not None
     passes, transform = 1, None
     if plan.augmentation and plan.relabel.passes > 1:
@@ -59,8 +60,11 @@ def _decide(
     posteriors = torch.zeros(len(samples), plan.classes, dtype=torch.float64)
     for _ in range(passes):
         posteriors += infer(model.eval(), samples, plan.data, transform=transform).softmax(1)
-    original = samples.targets.numpy()
-    chances = relabel_probabilities((posteriors / passes).numpy(), original, plan.relabel.quantile)
+    original, beliefs = samples.targets.numpy(), (posteriors / passes).numpy()
+    chances = relabel_probabilities(beliefs, original, plan.relabel.quantile)
+    composition = plan.relabel.composition
+    if composition == "cautious" or (composition == "auto" and method.corrects_prior):
+        chances *= plausibility(beliefs, original)
     labels = torch.from_numpy(draw_labels(chances, original, numpy_generator(*key, "relabel")))
     index = (labels != samples.targets).nonzero().flatten()
     return {

@@ -177,7 +177,7 @@ class RoundLoop:
         self._reported.update(self.model.weights(GLOBAL), round_)
         if round_ == method.rounds and (survey := method.final_survey()):
             answers = self._ask(grid, attempt, survey, self._reported.arrays(), final=True)
-            method.conclude(answer for _, answer in answers)
+            method.conclude(self._reported.model.module, (answer for _, answer in answers))
             self._reported.update(self.model.weights(GLOBAL), round_)
         metrics: dict[str, Any] = {"round": round_, "clients": len(attempt.accepted)}
         metrics.update(train or {})

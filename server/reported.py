@@ -18,26 +18,26 @@ from tailflower_core.engine.flat import GLOBAL, Weights
 class ReportedModel:
     def __init__(self, method: Method, experiment: Experiment, cache: Path) -> None:
         self._method, self._experiment, self._cache = method, experiment, cache
-        self._model = method.new_model(method.device)
+        self.model = method.new_model(method.device)
         self._workers = experiment.config.workers or available_cores()
         self._round = 0
 
     def update(self, weights: Weights, round_: int) -> None:
-        self._model.load(weights)
-        self._method.report(self._model)
+        self.model.load(weights)
+        self._method.report(self.model)
         self._round = round_
 
     def arrays(self) -> ArrayRecord:
-        return wire.pack(self._model.weights(GLOBAL))
+        return wire.pack(self.model.weights(GLOBAL))
 
     def save(self, path: Path) -> None:
-        TrainedModel.at(self._method, self._model, self._round).save(path)
+        TrainedModel.at(self._method, self.model, self._round).save(path)
 
     def scores(self, groups: Groups | None) -> dict[str, Any] | None:
         """None if the server has no test set."""
         if (test := self._test) is None:
             return None
-        logits = TrainedModel.at(self._method, self._model, self._round).infer(test, self._workers)
+        logits = TrainedModel.at(self._method, self.model, self._round).infer(test, self._workers)
         return score(logits, test.targets, groups)
 
     @cached_property

@@ -17,7 +17,7 @@ from tailflower_core.models.backbones import Backbone, Classifier
 class FedAvg(Method):
     """Cross-entropy at the sites; a mean weighted by sample count on the server."""
 
-    def build(self, backbone: Backbone) -> nn.Module:
+    def build(self, backbone: Backbone) -> Classifier:
         return Classifier(backbone.module, nn.Linear(backbone.width, self.plan.classes))
 
     def loss(self, model: Any, batch: Batch, site: SiteFacts) -> Tensor:

@@ -35,6 +35,8 @@ class ProjectedHead(FixedHead):
 class FedETF(FedAvg):
     """A projection onto a fixed ETF, trained with a softmax balanced by the local counts."""
 
+    corrects_prior = True
+
     class Settings(FedAvg.Settings):
         dimension: int | None = Field(None, le=65_536, description="Default: the class count.")
         personal_epochs: int = Field(3, ge=0, description="Epochs in each personal stage.")

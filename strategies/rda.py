@@ -8,7 +8,7 @@ from typing import Any, Literal
 import torch
 from numpy.typing import ArrayLike
 from pydantic import Field, NonNegativeFloat
-from torch import Tensor, nn
+from torch import Tensor
 
 import ildl_local
 from ildl_local.losses import LOSSES
@@ -48,7 +48,7 @@ class FederatedRDA(FedAvg):
     def rounds(self) -> int:
         return 0 if self.settings.mode == "local" else super().rounds
 
-    def build(self, backbone: Backbone) -> nn.Module:
+    def build(self, backbone: Backbone) -> Classifier:
         network = RDANetwork(backbone.width, self.plan.classes, self.settings.hidden)
         return Classifier(backbone.module, network)
 

@@ -60,14 +60,16 @@ class StepMean:
 class ServerMomentum:
     """Each round's change to the parameters carries on, fading. Buffers are left alone."""
 
-    def __init__(self, momentum: float) -> None:
-        self._momentum = momentum
+    def __init__(self, momentum: float, nesterov: bool = False) -> None:
+        self.momentum, self._nesterov = momentum, nesterov
         self.velocity: Weights = {}
 
     def apply(self, current: Weights, averaged: Weights) -> Weights:
-        for name in parameters(averaged) if self._momentum else ():
-            carried = self._momentum * self.velocity.get(name, torch.zeros(()))
+        for name in parameters(averaged) if self.momentum else ():
+            carried = self.momentum * self.velocity.get(name, torch.zeros(()))
             self.velocity[name] = averaged[name] - current[name] + carried
+            if self._nesterov:
+                carried = self.momentum * self.velocity[name]
             averaged = averaged | {name: averaged[name] + carried}
         return averaged
 

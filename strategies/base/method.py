@@ -58,11 +58,14 @@ class Method(Strategy):
     default_model: ClassVar[str] = "mlp"
     """For tables. Images get the cnn."""
 
-    discloses: ClassVar[tuple[str, ...]] = ()
+    corrects_prior: ClassVar[bool] = False
+    """Whether the loss already makes up for skewed labels, so that its posteriors are fair."""
+    discloses: tuple[str, ...] = ()
     """What the method sends beyond weights, the sample count and scalars. Sites must consent."""
 
     class Settings(Section):
         server_momentum: float = Field(0.0, ge=0, lt=1)
+        nesterov: bool = False
         averaging: float = Field(0.0, ge=0, lt=1)
 
     def __init__(self, plan: Plan) -> None:
@@ -73,7 +76,7 @@ class Method(Strategy):
         self.round = 0
         self.answers: dict[str, Tensor] = {}
         """On the server: the answers to this round's survey, by site."""
-        self.momentum = ServerMomentum(self.settings.server_momentum)
+        self.momentum = ServerMomentum(self.settings.server_momentum, self.settings.nesterov)
         self.recent = RecentMean(self.settings.averaging)
         self.device = CPU
         """Where this process trains and predicts."""
@@ -182,8 +185,8 @@ class Method(Strategy):
         """An exchange after the last round, about the reported model and the original labels."""
         return None
 
-    def conclude(self, answers: Iterable[Tensor]) -> None:
-        """Take in the answers to the final survey. They can be read once, and lazily."""
+    def conclude(self, model: Any, answers: Iterable[Tensor]) -> None:
+        """Take in the final survey's answers about `model`. They can be read once, and lazily."""
 
     def report(self, model: FlatModel) -> None:
         """Turn a copy of the global model into the one that is scored, stored and handed out."""

@@ -13,6 +13,7 @@ from tailflower_core.own_code import load_object
 from tailflower_core.plan import Plan
 
 BUILT_IN = {
+    "auto": "strategies.auto:Auto",
     "fedavg": "strategies.fedavg:FedAvg",
     "fedprox": "strategies.fedprox:FedProx",
     "fednova": "strategies.fednova:FedNova",
@@ -25,7 +26,7 @@ BUILT_IN = {
     "fedyoyo": "strategies.fedyoyo:FedYoYo",
     "rda": "strategies.rda:FederatedRDA",
 }
-DEFAULTS = {"classification": "fedloge", "label-distribution": "rda"}
+DEFAULTS = {"classification": "auto", "label-distribution": "rda"}
 _ENTRY_POINTS = "tailflower.strategies"
 _lent: dict[str, list[type[Method]]] = defaultdict(list)
 

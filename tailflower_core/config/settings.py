@@ -133,6 +133,7 @@ class Relabel(Section):
     lr_scale: PositiveFloat = 0.1
     period: PositiveInt | None = None
     passes: int = Field(default=1, ge=1, le=100)
+    composition: Literal["auto", "published", "cautious"] = "auto"
 
     def due_since(self, round_: int) -> int | None:
         """The latest designated round up to `round_`; None if labels are not to move yet."""

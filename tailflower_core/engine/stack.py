@@ -58,8 +58,8 @@ class Stack:
         """
         torch._foreach_zero_([*self._gradients.values()])
         rows_of = cache(partial(self._rows, optimiser))
-        step = partial(self._backward, _Bound(self._module, objective), [*lanes[0].constants])
         norms, waiting = training_norms(self._module), [next(lane.batches, None) for lane in lanes]
+        step = partial(self._backward, _Bound(self._module, objective), [*lanes[0].constants])
         totals, seen = next(iter(self._gradients.values())).new_zeros(len(lanes)), [0] * len(lanes)
         while runs := _next_runs(waiting, batch_size):
             for start, batches in runs:
