@@ -43,6 +43,7 @@ class RoundLoop:
         names: Names,
         observer: Observer | None = None,
         clock: Clock | None = None,
+        device: str | None = None,
     ) -> None:
         self._folder, self._config, self._plan = folder, folder.experiment.config, folder.plan
         self._observer, self._clock = observer or Observer(), clock or Clock()
@@ -50,7 +51,7 @@ class RoundLoop:
             self._plan, names, self._clock, self._observer, self._config.policy.deadline
         )
         self.method = build_method(self._plan)
-        self.method.device = find_device(self._config.device)
+        self.method.device = find_device(device or self._config.device)
         self.model = self.method.new_model()
         self._reported = ReportedModel(self.method, folder.experiment, folder.path / "features")
         with torch_threads(1):

@@ -25,10 +25,14 @@ def simulate(
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the run in --out.")] = False,
     runtime: Annotated[
-        str, typer.Option(help="local, or processes: a real server and clients on loopback.")
+        str,
+        typer.Option(
+            help="local; processes: a real server and clients on loopback; or ray: a local Ray, "
+            "or the cluster at RAY_ADDRESS."
+        ),
     ] = "local",
 ) -> None:
-    """Run a federation on this machine."""
+    """Run a federation on this machine, or on a Ray cluster."""
     from tailflower_core.config.loading import load_config
     from tailflower_core.engine.allocator import keep_freed_memory
 

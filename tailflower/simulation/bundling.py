@@ -9,7 +9,6 @@ from strategies.base import wire
 from strategies.base.method import Method
 from strategies.base.registry import has_pure_steps
 from tailflower_core.config.settings import Config
-from tailflower_core.engine.devices import CPU, find_device
 from tailflower_core.models.resnet import STAGES
 
 _MOST_ROWS, _MOST_VALUES = 64, 2**29
@@ -28,14 +27,15 @@ class Bundling:
     """With fewer such nodes in a round, all train alone."""
 
     @classmethod
-    def choose(cls, config: Config, method: Method, samples: Mapping[int, int]) -> "Bundling":
-        """`samples` has each node's sample count."""
+    def choose(
+        cls, config: Config, method: Method, samples: Mapping[int, int], *, on_cpu: bool
+    ) -> "Bundling":
+        """`samples` has each node's sample count, and `on_cpu` says where the workers train."""
         kind, plan = type(method), method.plan
         usual = kind.train is Method.train and kind.optimiser is Method.optimiser
         if config.engine == "plain" or not (usual and has_pure_steps(method)):
             return cls()
         values = sum(array.numel() for array in method.new_model().arrays.values())
-        on_cpu = find_device(config.device) == CPU
         if config.engine == "batched":
             rows = _CPU_ROWS if on_cpu else _MOST_ROWS
             return cls(frozenset(samples), max(1, min(rows, _MOST_VALUES // values)))

@@ -12,6 +12,7 @@ from strategies.base import wire
 from strategies.base.flower_private.local_runs import assign_id
 from tailflower.simulation.bundling import Bundling
 from tailflower.simulation.corruption import corrupted, stale
+from tailflower.simulation.crew import Crew
 from tailflower.simulation.grid import LocalGrid
 from tailflower.simulation.sites import SimulatedSites
 from tailflower_core.config.faults import Corruption, Fault, Faults, Kind
@@ -46,14 +47,14 @@ class FaultyGrid(LocalGrid, Observer):
     def __init__(
         self,
         sites: SimulatedSites,
-        workers: int,
+        crew: Crew,
         note: Callable[[str], None],
         config: Config,
         bundling: Bundling,
     ) -> None:
         self._names, self._config = sites.names, config
         self.stage(config.faults or Faults())
-        super().__init__(sites, workers, note, bundling)
+        super().__init__(sites, crew, note, bundling)
         self.clock = VirtualClock()
         self.tap: Callable[[int, int, str, Message, bool], None] = lambda *event: None
         """Gets the round, the attempt, the site, each message, and whether it is a reply."""

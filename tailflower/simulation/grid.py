@@ -1,4 +1,4 @@
-"""A Flower Grid in this process, which spreads the sites' work over the cores."""
+"""A Flower Grid in this process, which spreads the sites' work over a crew of workers."""
 
 import itertools
 import threading
@@ -9,24 +9,23 @@ from flwr.app import Message
 from strategies.base import wire
 from strategies.base.flower_private.local_runs import OneRunGrid, assign_id, start_local_run
 from tailflower.simulation.bundling import Bundling
+from tailflower.simulation.crew import Bundle, Crew, Hand
 from tailflower.simulation.sites import SimulatedSites
-from tailflower.simulation.worker import Parcel, Worker
+from tailflower.simulation.worker import WorkerLostError
 
 _UNREAD_BYTES = 128 * 2**20
 
-Bundle = list[Message]
-
 
 class LocalGrid(OneRunGrid):
-    """This process is one of the `workers`: it takes a message whenever it would have to wait.
+    """If it stands in for the crew, this process takes a message whenever it would have to wait.
 
     A reply depends on its message and the site's folder alone, so it doesn't matter who makes it.
     """
 
     def __init__(
-        self, sites: SimulatedSites, workers: int, note: Callable[[str], None], bundling: Bundling
+        self, sites: SimulatedSites, crew: Crew, note: Callable[[str], None], bundling: Bundling
     ) -> None:
-        self._sites, self._note, self._bundling = sites, note, bundling
+        self._sites, self._crew, self._note, self._bundling = sites, crew, note, bundling
         self.set_run(start_local_run())
         self._ids = map(str, itertools.count(1))
         self._changed = threading.Condition()
@@ -34,12 +33,13 @@ class LocalGrid(OneRunGrid):
         """By message: the bundle that it is in."""
         self._running: set[str] = set()
         self._replies: dict[str, Message] = {}
-        self._closed, self._lost = False, 0
-        self._parcel = Parcel(sites if workers > 1 else None)
-        self._workers = [Worker(self._parcel) for _ in range(workers - 1)]
+        self._awaited = ""
+        """A queued message whose reply the server needs now, however many others are unread."""
+        self._closed, self._lost = False, False
+        self._failure: Exception | None = None
         self._feeders = [
             threading.Thread(target=self._feed, args=[worker], daemon=True)
-            for worker in self._workers
+            for worker in crew.workers
         ]
         for feeder in self._feeders:
             feeder.start()
@@ -48,11 +48,10 @@ class LocalGrid(OneRunGrid):
         with self._changed:
             self._closed = True
             self._changed.notify_all()
-        for worker, feeder in zip(self._workers, self._feeders, strict=True):
-            worker.kill()
+        self._crew.stop()
+        for feeder in self._feeders:
             feeder.join()
-            worker.close()
-        self._parcel.file.close()
+        self._crew.close()
 
     def get_node_ids(self) -> Iterable[int]:
         return list(self._sites.names)
@@ -70,14 +69,21 @@ class LocalGrid(OneRunGrid):
         """Returns as soon as there is a reply to any of these, or none can come."""
         wanted = list(message_ids)
         while True:
+            if self._lost:
+                self._lost = False
+                self._note("A worker process was lost. Its work is done again, to the same result.")
             with self._changed:
+                if self._failure:
+                    raise self._failure
                 if replies := [self._replies.pop(i) for i in wanted if i in self._replies]:
                     self._changed.notify_all()
                     return replies
                 job = next((i for i in wanted if i in self._queue), None)
-                if job is None:
-                    if self._running.isdisjoint(wanted):
-                        return []
+                if job is None and self._running.isdisjoint(wanted):
+                    return []
+                if job is None or not self._crew.stands_in:
+                    self._awaited = job or ""
+                    self._changed.notify_all()
                     self._changed.wait()
                     continue
                 bundle = self._take(job)
@@ -88,11 +94,6 @@ class LocalGrid(OneRunGrid):
                     self._running -= set(_ids(bundle))
             with self._changed:
                 self._replies |= zip(_ids(bundle), replies, strict=True)
-                lost, self._lost = self._lost, 0
-            if lost:
-                self._note(
-                    "A worker process was lost. The others do its work; results are the same."
-                )
 
     def send_and_receive(
         self, messages: Iterable[Message], *, timeout: float | None = None
@@ -106,37 +107,51 @@ class LocalGrid(OneRunGrid):
             self._running.add(member)
         return bundle
 
-    def _may_start(self) -> bool:
-        if len(self._replies) <= len(self._workers):
-            return True
-        return len(self._replies) * wire.size_of(next(iter(self._replies.values()))) < _UNREAD_BYTES
+    def _next_job(self) -> str | None:
+        if self._awaited in self._queue:
+            return self._awaited
+        if (unread := len(self._replies)) > len(self._feeders) and (
+            unread * wire.size_of(next(iter(self._replies.values()))) >= _UNREAD_BYTES
+        ):
+            return None
+        return next(iter(self._queue), None)
 
-    def _feed(self, worker: Worker) -> None:
-        bundle: Bundle = []
-        try:
-            worker.wait_until_ready()
-            while True:
+    def _feed(self, worker: Hand) -> None:
+        while not self._closed:
+            try:
+                worker.wait_until_ready()
+                while self._give_a_job(worker):
+                    pass
+            except WorkerLostError:
+                self._lost = True
+                if self._crew.stands_in:
+                    return
+            except Exception as error:
                 with self._changed:
-                    self._changed.wait_for(
-                        lambda: self._closed or (self._queue and self._may_start())
-                    )
-                    if self._closed:
-                        return
-                    bundle = self._take(next(iter(self._queue)))
-                replies = worker(bundle)
-                with self._changed:
-                    self._replies |= zip(_ids(bundle), replies, strict=True)
-                    self._running -= set(_ids(bundle))
+                    self._failure = self._failure or error
                     self._changed.notify_all()
-                    bundle = []
-        except (OSError, EOFError):
-            pass
-        finally:
+                return
+
+    def _give_a_job(self, worker: Hand) -> bool:
+        with self._changed:
+            while not self._closed and (job := self._next_job()) is None:
+                self._changed.wait()
+            if self._closed or job is None:
+                return False
+            bundle = self._take(job)
+        try:
+            replies = worker(bundle)
+        except WorkerLostError:
             with self._changed:
-                self._lost += 1
                 self._running -= set(_ids(bundle))
                 self._queue = dict.fromkeys(_ids(bundle), bundle) | self._queue
                 self._changed.notify_all()
+            raise
+        with self._changed:
+            self._replies |= zip(_ids(bundle), replies, strict=True)
+            self._running -= set(_ids(bundle))
+            self._changed.notify_all()
+        return True
 
 
 def _ids(bundle: Bundle) -> list[str]:

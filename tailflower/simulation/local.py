@@ -1,4 +1,4 @@
-"""The local runtime: the ServerApp and the ClientApp, joined by a Grid in this process."""
+"""A simulation: the ServerApp and the ClientApp, joined by a Grid in this process."""
 
 import contextlib
 from collections.abc import Iterator
@@ -16,21 +16,25 @@ from strategies.base.cohort import cohort_size
 from strategies.base.registry import build_method
 from strategies.base.resolving import resolve
 from tailflower.simulation.bundling import Bundling
+from tailflower.simulation.crew import Runtime, this_machine
 from tailflower.simulation.faulty_grid import FaultyGrid, StagedServerCrash, check_faults
 from tailflower.simulation.sites import SimulatedSites
 from tailflower_core.config.settings import Config
 from tailflower_core.data.federation import FederatedData
 from tailflower_core.engine.cores import available_cores
-from tailflower_core.engine.devices import CPU, find_device
+from tailflower_core.engine.devices import find_device
 from tailflower_core.plan import Plan
 
 _TOO_SMALL_FOR_THREADS = ("linear", "mlp", "cnn")
 
 
-def simulated_experiment(config: Config, data: FederatedData, out: Path) -> Experiment:
+def simulated_experiment(
+    config: Config, data: FederatedData, out: Path, *, trains_here: bool = True
+) -> Experiment:
     """Resolve every default, and refuse what can't run before a folder is made."""
     config = resolve(config, data.schema)
-    find_device(config.device)
+    if trains_here:
+        find_device(config.device)
     if data.dealt:
         config = config.changed({"partition.clients": len(data.shards)})
     if config.threads is None:
@@ -64,22 +68,28 @@ class LocalFederation:
         observer: Observer,
         *,
         resume: bool = False,
+        runtime: Runtime = this_machine,
     ) -> Iterator["LocalFederation"]:
         config = experiment.config
-        threads = config.threads or 1
-        cores = available_cores() if find_device(config.device) == CPU else 1
-        workers = min(config.workers or max(1, cores // threads), _cohort(config, data))
-        with RunFolder.open(out, experiment, resume=resume) as folder:
+        with (
+            runtime(config, data, _cohort(config, data)) as workplace,
+            RunFolder.open(out, experiment, resume=resume) as folder,
+        ):
             sites = SimulatedSites(data, folder.lineage, out, config)
             samples = {node: len(data.shards[name]) for node, name in sites.names.items()}
-            bundling = Bundling.choose(config, build_method(folder.plan), samples)
-            grid = FaultyGrid(sites, workers, observer.note, config, bundling)
+            method = build_method(folder.plan)
+            bundling = Bundling.choose(config, method, samples, on_cpu=workplace.on_cpu)
+            grid = FaultyGrid(sites, workplace.crew(sites), observer.note, config, bundling)
             with contextlib.closing(grid):
                 yield cls(folder, grid, sites.names, observer)
 
     def restart_server(self) -> None:
         """Forget all that the server holds in memory, and go on from its folder."""
-        self.loop = RoundLoop(self.folder, lambda: self._names, self._observer, self.grid.clock)
+        # `cuda` is a demand on the workers, which may be on other machines.
+        device = "auto" if self.folder.experiment.config.device == "cuda" else None
+        self.loop = RoundLoop(
+            self.folder, lambda: self._names, self._observer, self.grid.clock, device
+        )
 
     def run(self, until: int | None = None) -> None:
         context = Context(1, 1, {}, RecordDict(), {} if until is None else {UNTIL: until})

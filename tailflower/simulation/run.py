@@ -11,12 +11,15 @@ from tailflower.display.progress import Progress
 from tailflower.new_folders import new_folder
 from tailflower.report.live import reporting
 from tailflower.result import Result
+from tailflower.simulation.crew import this_machine
 from tailflower.simulation.local import LocalFederation, simulated_experiment
+from tailflower.simulation.on_ray.cluster import check_ray
+from tailflower.simulation.on_ray.crew import ray_cluster
 from tailflower_core.config.loading import Changes, ConfigSource, load_config
 from tailflower_core.data.federation import federate
 from tailflower_core.errors import InputError, suggest
 
-RUNTIMES = ("local", "processes")
+RUNTIMES = ("local", "processes", "ray")
 
 
 def simulate(
@@ -28,7 +31,7 @@ def simulate(
     runtime: str = "local",
     quiet: bool = False,
 ) -> Result:
-    """Run a federation on this machine.
+    """Run a federation on this machine, or with `runtime="ray"` on a Ray cluster.
 
     `config` is the path of a YAML file, or a dict; without it, the embedded example runs (or, with
     `resume`, the run's own config). `changes` sets dotted keys, as `--set` does. The run's folder
@@ -38,6 +41,8 @@ def simulate(
     """
     if runtime not in RUNTIMES:
         raise InputError(f"--runtime: {runtime!r} is not a runtime. {suggest(runtime, RUNTIMES)}")
+    if on_ray := runtime == "ray":
+        check_ray()
     if resume and out is None:
         raise InputError("--resume: which run? Give its folder with --out.")
     given = None if out is None else Path(out).expanduser().absolute()
@@ -47,7 +52,7 @@ def simulate(
     folder = given or new_folder(str(settings.strategy.name).rpartition(":")[2]).absolute()
     check_vacant(folder, resume=resume)
     data = federate(settings)
-    experiment = simulated_experiment(settings, data, folder)
+    experiment = simulated_experiment(settings, data, folder, trains_here=not on_ray)
 
     with Progress(folder, quiet=quiet) as progress, reporting(folder, settings, data) as report:
         if resume and not (folder / RECORD).exists():
@@ -59,7 +64,10 @@ def simulate(
 
             processes.run(experiment, data, folder, observer, resume=resume)
         else:
-            with LocalFederation.open(experiment, data, folder, observer, resume=resume) as local:
+            where = ray_cluster if on_ray else this_machine
+            with LocalFederation.open(
+                experiment, data, folder, observer, resume=resume, runtime=where
+            ) as local:
                 local.run()
     result = Result(folder)
     if not quiet:

@@ -1,6 +1,7 @@
 """The simulated sites, behind the real ClientApp."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -32,8 +33,9 @@ class SimulatedSites:
         self, data: FederatedData, runs: dict[str, Path], home: Path, config: Config
     ) -> None:
         """`runs` gives the run folder of this experiment, and of its parent, by id."""
-        self._data, self._runs, self._home, self._config = data, runs, home, config
+        self._data, self.runs, self.home, self._config = data, runs, home, config
         self.names = dict(enumerate(data.shards, start=_FIRST_NODE_ID))
+        self.restarts = Counter[int]()
         self._sites: dict[int, Site] = {}
 
     def __call__(self, bundle: Sequence[Message]) -> list[Message]:
@@ -48,9 +50,13 @@ class SimulatedSites:
 
     def restart(self, node: int) -> None:
         self._sites.pop(node, None)
+        self.restarts[node] += 1
+
+    def folder(self, node: int) -> Path:
+        return site_folder(self.home, self.names[node])
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return type(self), (self._data, self._runs, self._home, self._config)
+        return type(self), (self._data, self.runs, self.home, self._config)
 
     @cached_property
     def _app(self) -> ClientApp:
@@ -67,9 +73,9 @@ class SimulatedSites:
             self._sites[node] = Site(
                 name,
                 lambda schema: self._data.site(name),
-                site_folder(self._home, name),
+                self.folder(node),
                 self._workbench,
-                folders=lambda experiment: site_folder(self._runs[experiment], name),
+                folders=lambda experiment: site_folder(self.runs[experiment], name),
                 keeps_global_model=False,
             )
         return self._sites[node]

@@ -5,6 +5,7 @@ It is a fresh interpreter. A fork would be unsafe once torch has started threads
 pickled; it is never stored and never leaves the machine.
 """
 
+import contextlib
 import io
 import mmap
 import os
@@ -13,11 +14,16 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Iterator
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any
 
 _SHARED_FROM_BYTES = 2**20
+
+
+class WorkerLostError(EOFError):
+    """A worker died, and its work is still to be done."""
 
 
 class Parcel:
@@ -55,46 +61,8 @@ class Parcel:
         return stream.getvalue()
 
 
-class Worker:
-    """Calls the parcel's function in another process. Raises `OSError` or `EOFError` if it died."""
-
-    def __init__(self, parcel: Parcel) -> None:
-        self._parcel = parcel
-        self._pipe, theirs = Pipe()
-        descriptors = theirs.fileno(), parcel.file.fileno()
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", __file__, *map(str, descriptors)],
-            stdin=subprocess.PIPE,
-            pass_fds=descriptors,
-            start_new_session=True,
-        )
-        theirs.close()
-
-    def wait_until_ready(self) -> None:
-        self._pipe.send(sys.path)
-        self._pipe.send_bytes(self._parcel.pickled)
-        self._pipe.recv()
-
-    def __call__(self, argument: object) -> Any:
-        self._pipe.send(argument)
-        return self._pipe.recv()
-
-    def kill(self) -> None:
-        self._process.kill()
-
-    def close(self) -> None:
-        self._process.communicate()
-        self._pipe.close()
-
-
-def _exit_with_parent() -> None:
-    os.read(0, 1)
-    os._exit(0)
-
-
-def _serve(pipe: Connection, shared: int) -> None:
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    sys.path[:] = pipe.recv()
+def open_parcel(pickled: bytes, mapped: Any) -> Any:
+    """Set up a worker's process, and give it the parcel's value. `mapped` has its file's bytes."""
     import numpy as np
     import torch
 
@@ -110,10 +78,62 @@ def _serve(pipe: Connection, shared: int) -> None:
                 place = np.frombuffer(mapped, dtype, int(np.prod(shape)), offset).reshape(shape)
             return torch.from_numpy(place)
 
-    parcel = pipe.recv_bytes()
+    return Unpickler(io.BytesIO(pickled)).load()
+
+
+class Worker:
+    """Calls the parcel's function in another process. Raises `WorkerLostError` if that died."""
+
+    def __init__(self, parcel: Parcel) -> None:
+        self._parcel = parcel
+        self._pipe, theirs = Pipe()
+        descriptors = theirs.fileno(), parcel.file.fileno()
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", __file__, *map(str, descriptors)],
+            stdin=subprocess.PIPE,
+            pass_fds=descriptors,
+            start_new_session=True,
+        )
+        theirs.close()
+
+    def wait_until_ready(self) -> None:
+        with _noticing_loss():
+            self._pipe.send(sys.path)
+            self._pipe.send_bytes(self._parcel.pickled)
+            self._pipe.recv()
+
+    def __call__(self, argument: object) -> Any:
+        with _noticing_loss():
+            self._pipe.send(argument)
+            return self._pipe.recv()
+
+    def kill(self) -> None:
+        self._process.kill()
+
+    def close(self) -> None:
+        self._process.communicate()
+        self._pipe.close()
+
+
+@contextlib.contextmanager
+def _noticing_loss() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError) as error:
+        raise WorkerLostError from error
+
+
+def _exit_with_parent() -> None:
+    os.read(0, 1)
+    os._exit(0)
+
+
+def _serve(pipe: Connection, shared: int) -> None:
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    sys.path[:] = pipe.recv()
     size = os.fstat(shared).st_size
     mapped = mmap.mmap(shared, size, access=mmap.ACCESS_COPY) if size else b""
-    function = Unpickler(io.BytesIO(parcel)).load()
+    function = open_parcel(pipe.recv_bytes(), mapped)
     pipe.send(None)
     while True:
         pipe.send(function(pipe.recv()))
