@@ -1,6 +1,11 @@
 """What 30 % dropout and a client that always sends NaN cost on the Fashion-MNIST benchmark."""
 
-from fedrela_table import arguments, finished_run, percent
+from pathlib import Path
+from statistics import mean
+
+from methods_table import CONFIG, arguments
+
+import tailflower
 
 ARMS = {
     "Clean, without the first client": ["faults.join={site-1: 61}"],
@@ -9,6 +14,15 @@ ARMS = {
         "faults.script=[{kind: corrupt, site: site-1, how: nan}]",
     ],
 }
+
+
+def finished_run(out: Path, changes: list[str]) -> tailflower.Result:
+    changes = ["strategy=fedloge", "evaluate.every=10", *changes]
+    return tailflower.simulate(CONFIG, out, changes=changes, resume=True, quiet=True)
+
+
+def percent(results: list[tailflower.Result], score: str) -> float:
+    return 100 * mean(result.test[score] for result in results)
 
 
 def main() -> None:

@@ -78,7 +78,7 @@ class Attempt:
             sites.setdefault(reason, []).append(name)
         lines = [f"left out {listing(names)}: {reason}." for reason, names in sites.items()]
         if self._survey and self._survey["left_out"]:
-            lines.append(f"the survey went without {listing(self._survey['left_out'])}.")
+            lines.append(f"the survey went without {listing([*self._survey['left_out']])}.")
         return lines if len(lines) <= 8 else [*lines[:7], "trace.jsonl has the other reasons."]
 
     def trace(self, names: Mapping[int, str], *, applied: bool, seconds: float) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
-from torch.nn.functional import cross_entropy, kl_div, normalize
+from torch.nn.functional import cross_entropy, normalize
 
 from strategies.base.local import SiteFacts
 from strategies.base.method import Survey, Update
@@ -25,6 +25,7 @@ _SURVEY_BATCH = 32
 class FedYoYo(FedAvg):
     """A weak view of each image teaches a strong one, under logits adjusted by a shared prior."""
 
+    corrects_prior = True
     discloses = ("effective-class-sizes",)
 
     class Settings(FedAvg.Settings):
@@ -122,5 +123,5 @@ def distil(weak: Tensor, strong: Tensor, labels: Tensor, temperature: float) -> 
     """The mean divergence of the strong view from the weak, where the weak one is right."""
     teacher, pupil = ((logits / temperature).log_softmax(1) for logits in (weak.detach(), strong))
     right = weak.argmax(1) == labels
-    divergences = kl_div(pupil, teacher, reduction="none", log_target=True).sum(1)
+    divergences = (teacher.exp() * (teacher - pupil)).sum(1)
     return (divergences * right).sum() / right.sum().clamp(min=1)

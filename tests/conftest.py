@@ -36,10 +36,13 @@ def assert_is_the_aggregate():
             shares = dict.fromkeys(sites, 1 / len(sites))
             mean = np.mean(list((multipliers or {"": 0}).values()))
             scales = {site: 1 + (multipliers or {}).get(site, 0) - mean for site in sites}
-        if strategy == "fednova":  # At batch size 64 and momentum 0.5.
+        if strategy in ("fednova", "auto"):  # At batch size 64 and momentum 0.5.
             steps = {site: max(1, (sizes[site] + 62) // 64) for site in sites}
             work = {site: (n - (1 - 0.5**n)) / 0.5 for site, n in steps.items()}
             scales = {site: sum(shares[s] * work[s] for s in sites) / work[site] for site in sites}
+        if strategy == "auto":  # Without its server momentum.
+            total = sum(shares[site] * scales[site] for site in sites)
+            scales = {site: scale / total for site, scale in scales.items()}
         for name in played.updates[sites[0]]:
             start, buffer = (
                 before[name].double(),

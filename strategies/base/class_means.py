@@ -21,7 +21,7 @@ def balanced_head(trained: Mapping[str, Tensor], sites: Iterable[Tensor]) -> dic
     A class that no answering site holds is neither favoured nor ruled out.
     """
     weight, bias = (trained[name].cpu().double() for name in ("weight", "bias"))
-    totals, moments, means_given = _pool(sites, *weight.shape)
+    totals, moments, means_given = pool(sites, *weight.shape)
     counts = totals[:, 0]
     if (held := counts > 0).sum() > 1:
         bias = bias - _PRIOR_LEFT * torch.where(held, counts / counts.max(), 1).log()
@@ -48,7 +48,7 @@ def discriminant(totals: Tensor, moments: Tensor, means_given: int) -> tuple[Ten
     return weight, -0.5 * (weight * means).sum(1)
 
 
-def _pool(sites: Iterable[Tensor], classes: int, width: int) -> tuple[Tensor, Tensor, int]:
+def pool(sites: Iterable[Tensor], classes: int, width: int) -> tuple[Tensor, Tensor, int]:
     totals = torch.zeros(classes, 1 + width, dtype=torch.float64)
     moments, means_given = totals.new_zeros(width, width), 0
     for site in sites:

@@ -19,14 +19,14 @@ _READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape
 
 
 class Replays:
-    """The recordings of one step: one for each layout of its arguments, and each `variant`."""
+    """The recordings of one step: one for each layout of its arguments."""
 
     def __init__(self) -> None:
         self._recorded: dict[Hashable, Step | None] = {}
 
-    def run(self, step: Step, arguments: Sequence[Tensor], variant: Hashable = None) -> Tensor:
+    def run(self, step: Step, arguments: Sequence[Tensor]) -> Tensor:
         """`step` may read its arguments, and tensors that are only ever changed in place."""
-        key = variant, *[(tensor.shape, tensor.stride()) for tensor in arguments]
+        key = tuple([(tensor.shape, tensor.stride()) for tensor in arguments])
         if replay := self._recorded.get(key):
             with torch.inference_mode():
                 return replay(*arguments)

@@ -65,6 +65,7 @@ def test_it_learns_rare_classes_before_and_after_relabeling(federation, images, 
 def test_the_model_is_the_methods_aggregate_with_dtypes_kept(
     federation, strategy, assert_is_the_aggregate
 ):
+    strategy |= {"server_momentum": 0}
     run = federation(strategy=strategy, model={"name": "cnn"}, train={"batch_size": 64})
     before, played = run.model, run.step()
     sizes = {client.name: len(client.labels) for client in run.clients}

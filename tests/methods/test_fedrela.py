@@ -142,3 +142,21 @@ def test_several_augmented_passes_give_other_posteriors_than_one(federation):
         for passes in (1, 3)
     ]
     assert not torch.equal(*(run.client("site-1").labels for run in runs))
+
+
+def test_a_cautious_move_is_as_likely_as_the_model_finds_it():
+    posteriors = np.array([[0.6, 0.2, 0.2], [0.0, 1.0, 0.0]])
+    beliefs = fedrela.plausibility(posteriors, np.array([0, 0]))
+    np.testing.assert_allclose(beliefs[:, 1:], [[0.25, 0.25], [1, 0]])
+
+
+def test_only_methods_that_correct_for_the_prior_are_cautious_by_default(federation, strategy):
+    def moved(composition):
+        relabel = {"round": 2, "quantile": 0.2, "composition": composition}
+        run = federation(rounds=2, strategy=strategy, relabel=relabel).run()
+        return torch.cat([client.labels != client.original_labels for client in run.clients])
+
+    published, cautious = moved("published"), moved("cautious")
+    assert 0 < cautious.sum() < published.sum()
+    corrects = strategy["name"] in ("auto", "fedetf", "fedyoyo")
+    assert torch.equal(moved("auto"), cautious if corrects else published)

@@ -49,7 +49,7 @@ def test_promises_hold_under_any_schedule(federation, strategy, seed, assert_is_
         rounds=ROUNDS,
         clients=len(SITES),
         seed=seed,
-        strategy=strategy,
+        strategy=strategy | {"server_momentum": 0},
         model={"name": "cnn"},
         train={"fraction": float(rng.choice([0.8, 1])), "batch_size": 64},
         policy={"retries": int(rng.integers(0, 3))},

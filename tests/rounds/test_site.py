@@ -84,6 +84,16 @@ def test_a_method_that_discloses_more_needs_the_sites_consent(tmp_path):
     assert consenting.setup(json.dumps(plan)).method.survey(1).size == 10
 
 
+def test_a_site_sends_feature_sums_only_with_its_consent(tmp_path):
+    pooled = PLAN | {"strategy": {"name": "auto", "pooled_statistics": True}}
+    assert "sends class-feature-sums" in join(tmp_path, pooled).error.reason
+    # Nor can a server get them by asking under a plan that declares nothing.
+    site = Site("leeds", lambda _: DATA.site("site-1"), tmp_path, Workbench(1))
+    setup = site.workbench.setup(json.dumps(PLAN | {"strategy": {"name": "auto"}}))
+    with pytest.raises(NotImplementedError):
+        site.answer(setup, 1, setup.model.weights(GLOBAL), final=True)
+
+
 def test_a_site_predicts_with_the_run_that_it_joined_last_and_never_an_earlier_one(tmp_path):
     site = Site("leeds", lambda _: DATA.site("site-1"), tmp_path, Workbench(1))
     for experiment in ("f" * 16, "0" * 16):

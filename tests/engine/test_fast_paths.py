@@ -1,0 +1,132 @@
+import random
+
+import pytest
+import torch
+from torch.nn.functional import cross_entropy, linear
+
+import tailflower
+from tailflower_core.engine import products
+from tailflower_core.engine.replay import Replays
+from tailflower_core.engine.stack import Stack
+from tailflower_core.randomness import seeded
+
+
+@pytest.fixture
+def uneven(federation, images):
+    """With batches of 8: a lone sample, short last batches, and one of nine."""
+
+    def make(sizes=(1, 3, 16, 17, 19, 29), **settings):
+        sites = {f"s{i}": images([j * j % 5 for j in range(n)], i) for i, n in enumerate(sizes)}
+        train = {"batch_size": 8, "epochs": 2, "weight_decay": 1e-3}
+        settings = {"model": {"name": "cnn"}, "train": train, "rounds": 2} | settings
+        return federation(sites=sites, test=images(range(5)), **settings)
+
+    return make
+
+
+@pytest.fixture
+def used(monkeypatch):
+    """Lists the replays that are called, and the number of lanes in each batched training."""
+    replayed, lanes, run, descend = [], [], Replays.run, Stack.descend
+
+    def count(self, step, arguments):
+        before = len(self._recorded)
+        result = run(self, step, arguments)
+        replayed.append(before == len(self._recorded) and all(self._recorded.values()))
+        return result
+
+    monkeypatch.setattr(Replays, "run", count)
+    monkeypatch.setattr(Stack, "descend", lambda *a: lanes.append(len(a[2])) or descend(*a))
+    return replayed, lanes
+
+
+@pytest.mark.parametrize("augment", [False, True])
+def test_replayed_steps_have_the_plain_engines_bits(uneven, strategy, used, stored_models, augment):
+    settings = {"strategy": strategy, "data": {"augment": augment}, "relabel": {"round": 2}}
+    plain = uneven(engine="plain", **settings).run()
+    assert used == ([], [])
+    assert stored_models(uneven(**settings).run().folder) == stored_models(plain.folder)
+    assert sum(used[0]) > len(used[0]) / 2
+
+
+def test_rdas_noise_is_drawn_anew_in_each_replay(tmp_path, used, stored_models, request):
+    config = request.config.rootpath / "examples" / "ratings-federated.yaml"
+    plain, batched = (
+        tailflower.simulate(
+            config, tmp_path / e, changes={"engine": e, "train.rounds": 2, "workers": 1}
+        )
+        for e in ("plain", "batched")
+    )
+    assert stored_models(plain.folder) == stored_models(batched.folder)
+    assert any(used[0])
+
+
+@pytest.mark.parametrize("model", ["mlp", "cnn"])
+def test_batched_clients_agree_with_the_plain_engine(uneven, strategy, used, model):
+    settings = {"strategy": strategy, "model": {"name": model}, "data": {"augment": True}}
+    plain, batched = (uneven(engine=engine, **settings) for engine in ("plain", "batched"))
+    for _ in range(2):  # The second round starts from the sites' own state.
+        expected, found = plain.step(), batched.step()
+        torch.testing.assert_close(found.updates, expected.updates, atol=1e-4, rtol=0)
+        assert found.metrics["loss"] == pytest.approx(expected.metrics["loss"], abs=1e-4)
+    for ours, theirs in zip(batched.clients, plain.clients, strict=True):
+        torch.testing.assert_close(ours.personal, theirs.personal, atol=1e-4, rtol=0)
+    assert used[1] == [6, 6]
+
+
+def test_a_batched_resnet_agrees_too(uneven):
+    plain, batched = (uneven(engine=e, model={"name": "resnet8"}) for e in ("plain", "batched"))
+    torch.testing.assert_close(batched.step().model, plain.step().model, atol=1e-4, rtol=0)
+
+
+def test_a_batched_run_resumes_exactly(uneven, strategy, tmp_path, stored_models):
+    settings = {"strategy": strategy, "engine": "batched", "relabel": {"round": 2}}
+    with uneven(out=tmp_path, **settings) as first:
+        first.step()
+    uneven(out=tmp_path, resume=True, **settings).run()
+    assert stored_models(tmp_path) == stored_models(uneven(**settings).run().folder)
+
+
+def test_the_engine_batches_many_small_clients_whatever_the_workers(uneven, used, assert_same_bits):
+    sizes = [400, *range(20, 54)]
+    alone = uneven(sizes).drop("s3", rounds=[2]).run()
+    assert used[1] == [11, 11, 12, 11, 11, 11]
+    assert_same_bits(uneven(sizes, workers=2).drop("s3", rounds=[2]).run().model, alone.model)
+
+
+def test_a_strategy_of_ones_own_is_recorded_only_if_it_says_that_it_is_pure(uneven, used):
+    class Tossing(tailflower.FedAvg):
+        def loss(self, model, batch, site):
+            return random.random() * cross_entropy(model(batch.inputs), batch.targets)
+
+    class Pure(tailflower.FedAvg):
+        pure = True
+
+    class Heir(Pure):
+        loss = Tossing.loss
+
+    for own in (Tossing, Heir):
+        uneven(strategy=own, engine="batched").step()
+    assert used == ([], [])
+    uneven(strategy=Pure, engine="batched").step()
+    assert used[1] == [6]
+
+
+def test_a_step_that_looks_at_a_value_is_never_replayed():
+    replays = Replays()
+    results = [replays.run(lambda x: x if x > 0 else -x, [torch.tensor(v)]) for v in (1, -2, 3)]
+    assert results == [1, 2, 3]
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN here")
+@pytest.mark.parametrize("shape", [(32, 300), (4, 9, 300)])
+def test_onednns_linear_layer_has_torchs_values_and_gradients(shape):
+    with seeded(0):
+        given = [torch.randn(s, requires_grad=True) for s in (shape, (200, 300), (200,))]
+    with products.OneDNNLinear():
+        ours = linear(*given)
+    assert "_Linear" in ours.grad_fn.name()
+    found, expected = (
+        (y, torch.autograd.grad(y.sin().sum(), given)) for y in (ours, linear(*given))
+    )
+    torch.testing.assert_close(found, expected, atol=1e-3, rtol=0)
