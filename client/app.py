@@ -72,7 +72,7 @@ def record_sent(site: Site, reply: Message) -> None:
         "type": reply.metadata.message_type,
         "round": int(group) if group.isdecimal() else None,
     }
-    append_line(site.home / SENT, about | wire.describe(reply))
+    append_line(site.home / SENT, about | wire.describe(reply), sync=not site.simulated)
 
 
 def _join(site: Site, setup: Setup, orders: Orders, weights: Weights) -> RecordDict:

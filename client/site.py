@@ -53,7 +53,8 @@ class Site:
     """Holds nothing in memory that it can't read again, so it may be restarted at any time.
 
     `home` gets the site's log and its list of what it sent. Each experiment has a folder in it,
-    unless `folders` says where else.
+    unless `folders` says where else. A `simulated` site keeps no copy of the global model, and
+    waits for the disk only with what training depends on.
     """
 
     def __init__(
@@ -66,12 +67,12 @@ class Site:
         folders: Callable[[str], Path] | None = None,
         shares_scores: bool = True,
         shares_class_counts: bool = False,
-        keeps_global_model: bool = True,
+        simulated: bool = False,
     ) -> None:
         self.name, self.home, self.workbench = name, home, workbench
         self._read, self._folders = read, folders or home.joinpath
         self._shares_scores, self._shares_class_counts = shares_scores, shares_class_counts
-        self._keeps_global_model = keeps_global_model
+        self.simulated = simulated
         self._entered: tuple[Plan, SiteData] | None = None
         self.ahead: Trained | None = None
         """The result for the next message, if the site has trained together with others."""
@@ -145,7 +146,7 @@ class Site:
             "classes": plan.data.classes,
             "class_counts": train.class_counts(plan.classes).tolist(),
         }
-        write_json(folder / SCORES, facts | scores)
+        write_json(folder / SCORES, facts | scores, sync=not self.simulated)
         return _shareable(scores) if self._shares_scores else {}
 
     def _final_models(
@@ -163,7 +164,7 @@ class Site:
 
         self._load(setup, weights, state.History(folder, "personal"), round_)
         final = TrainedModel.at(method, model, round_)
-        if self._keeps_global_model:
+        if not self.simulated:
             final.save(folder / GLOBAL_MODEL)
         yield "global", final.infer
         with seeded(plan.seed, round_, self.name, "personal noise"):
@@ -196,7 +197,7 @@ class Site:
             if stored is None:
                 parent = plan.parent
                 earlier = (self._folders(parent.experiment), parent.round) if parent else None
-                state.enter(folder, fingerprint, earlier)
+                state.enter(folder, fingerprint, earlier, sync=not self.simulated)
             elif stored != fingerprint:
                 raise RefusalError(
                     "its data has changed since it joined this run. Put the earlier data back, "

@@ -62,10 +62,11 @@ def relabel_record(folder: Path, round_: int) -> Path:
 def stored_fingerprint(folder: Path) -> str | None:
     """The fingerprint of the data with which the site entered this experiment, if it has."""
     path = folder / ENTRY
-    return str(json.loads(path.read_bytes())["data"]) if path.exists() else None
+    entry = path.read_bytes() if path.exists() else b""
+    return str(json.loads(entry)["data"]) if entry else None
 
 
-def enter(folder: Path, fingerprint: str, parent: tuple[Path, int] | None) -> None:
+def enter(folder: Path, fingerprint: str, parent: tuple[Path, int] | None, *, sync: bool) -> None:
     """Start an experiment's folder, with the state that the site had in the parent experiment."""
     if parent and stored_fingerprint(parent[0]) == fingerprint:
         source, round_ = parent
@@ -78,7 +79,8 @@ def enter(folder: Path, fingerprint: str, parent: tuple[Path, int] | None) -> No
             if record.name <= relabel_record(source, round_).name:
                 write_atomically(folder / record.name, record.read_bytes())
     joined = datetime.now(UTC).isoformat(timespec="microseconds")
-    write_json(folder / ENTRY, {"version": FORMAT_VERSION, "data": fingerprint, "joined": joined})
+    entry = {"version": FORMAT_VERSION, "data": fingerprint, "joined": joined}
+    write_json(folder / ENTRY, entry, sync=sync)
 
 
 def last_joined(home: Path) -> Path | None:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from tailflower.cli.simulation import Changes
+from tailflower_core.engine.allocator import heavy_imports
 
 commands = typer.Typer()
 
@@ -33,11 +34,10 @@ def compare(
 ) -> None:
     """Compare methods or settings over several seeds, on identical partitions."""
     from tailflower.comparison import arms
-    from tailflower_core.engine.allocator import keep_freed_memory
 
     if vary or not resume:
         arms.make_arms(config, vary or (), changes or ())  # Mistakes show before torch is imported.
-    keep_freed_memory()
-    from tailflower.comparison import run
+    with heavy_imports():
+        from tailflower.comparison import run
 
     run.compare(config, out, vary=vary or (), seeds=seeds, changes=changes or (), resume=resume)

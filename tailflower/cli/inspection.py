@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from tailflower.cli.simulation import Changes
+from tailflower_core.engine.allocator import heavy_imports
 
 commands = typer.Typer()
 
@@ -38,10 +39,11 @@ def inspect(
     elif label:
         config = config.changed({"data.label": label[0]})
 
-    from tailflower.display.inspection import show_data
-    from tailflower_core.config.yaml_files import dump_yaml
-    from tailflower_core.data.federation import federate
-    from tailflower_core.files import write_atomically
+    with heavy_imports():
+        from tailflower.display.inspection import show_data
+        from tailflower_core.config.yaml_files import dump_yaml
+        from tailflower_core.data.federation import federate
+        from tailflower_core.files import write_atomically
 
     try:
         federation = federate(config)

@@ -1,8 +1,5 @@
 """Commands for label distributions on one machine."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +7,7 @@ import typer
 
 from ildl_local.catalogue import ESTIMATORS
 from tailflower.new_folders import new_folder
+from tailflower_core.engine.allocator import heavy_imports
 
 if TYPE_CHECKING:
     from tailflower.ldl.reading import Columns
@@ -64,7 +62,7 @@ def train(
 
     DATA is a .mat or .npz of features and labels, or a table whose degrees --label names.
     """
-    with _collector_paused():
+    with heavy_imports():
         from tailflower.ldl import options, training
 
     estimator = options.make_estimators([method], changes or (), population, seed)[method]
@@ -123,7 +121,7 @@ def benchmark(
 
     Each DATA is a .mat or .npz of features and labels, or a table whose degrees --label names.
     """
-    with _collector_paused():
+    with heavy_imports():
         from tailflower.ldl import options
         from tailflower.ldl.benchmark import benchmark as run_benchmark
         from tailflower.ldl.splitting import Protocol
@@ -142,17 +140,6 @@ def benchmark(
         plot=plot,
         workers=workers or available_cores(),
     )
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Scanning what torch and scikit-learn import, then and again at exit, takes about a second."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _names(given: list[str] | None) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from tailflower_core.engine.allocator import heavy_imports
 from tailflower_core.errors import InputError
 from tailflower_core.text import printable
 
@@ -21,10 +22,11 @@ def report(
     ] = True,
 ) -> None:
     """Write a run's report.html again, or a site's local one."""
-    from client.site import SCORES
-    from server.lineage import RECORD
-    from server.run_folder import SUMMARY
-    from tailflower.report import write_report, write_site_report
+    with heavy_imports():
+        from client.site import SCORES
+        from server.lineage import RECORD
+        from server.run_folder import SUMMARY
+        from tailflower.report import write_report, write_site_report
 
     run = run.expanduser()
     if (run / RECORD).exists() or (run / SUMMARY).exists():

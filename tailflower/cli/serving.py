@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tailflower_core.data.names import counted
+from tailflower_core.engine.allocator import heavy_imports
 from tailflower_core.text import printable
 
 if TYPE_CHECKING:
@@ -25,10 +26,9 @@ Personal = Annotated[
 
 
 def _load(run: Path, site: str | None, personal: bool) -> "Model":
-    from tailflower.serving.model import load
-    from tailflower_core.engine.allocator import keep_freed_memory
+    with heavy_imports():
+        from tailflower.serving.model import load
 
-    keep_freed_memory()
     return load(run, site, personal=personal)
 
 
@@ -46,7 +46,8 @@ def predict(
     personal: Personal = False,
 ) -> None:
     """Write a prediction for each row or image."""
-    from tailflower.serving.predictions import write_predictions
+    with heavy_imports():
+        from tailflower.serving.predictions import write_predictions
 
     model = _load(run, site, personal)
     rows = write_predictions(model, data, out)
@@ -63,7 +64,8 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print every score as JSON.")] = False,
 ) -> None:
     """Score a model on labelled data."""
-    from tailflower.display.closing import show_scores
+    with heavy_imports():
+        from tailflower.display.closing import show_scores
 
     model = _load(run, site, personal)
     scores = model.evaluate(data)
@@ -84,7 +86,8 @@ def export(
     personal: Personal = False,
 ) -> None:
     """Write a model as ONNX, checked against torch."""
-    from tailflower.serving.onnx_export import export_onnx
+    with heavy_imports():
+        from tailflower.serving.onnx_export import export_onnx
 
     model = _load(run, site, personal)
     out = out or model.path.with_suffix(".onnx")

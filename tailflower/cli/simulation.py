@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from tailflower_core.engine.allocator import heavy_imports
+
 commands = typer.Typer()
 
 Changes = Annotated[
@@ -34,12 +36,11 @@ def simulate(
 ) -> None:
     """Run a federation on this machine, or on a Ray cluster."""
     from tailflower_core.config.loading import load_config
-    from tailflower_core.engine.allocator import keep_freed_memory
 
     if config or not resume:
         load_config(config, changes or ())  # A wrong key shows before torch is imported.
-    keep_freed_memory()
-    from tailflower.simulation import run
+    with heavy_imports():
+        from tailflower.simulation import run
 
     run.simulate(config, out, changes=changes or (), resume=resume, runtime=runtime)
 
@@ -51,6 +52,7 @@ def sent(
     ],
 ) -> None:
     """List everything that a site has ever sent: names, shapes and sizes."""
-    from tailflower.display.sent import show_sent
+    with heavy_imports():
+        from tailflower.display.sent import show_sent
 
     show_sent(folder)

@@ -38,7 +38,7 @@ def run(
         Path(home),
         Workbench(threads, None, None, engine=engine, device=find_device(device)),
         folders=lambda experiment: Path(folders[experiment]),
-        keeps_global_model=False,
+        simulated=True,
     )
     serve(site, SiteKit.open(Path(kit)), post, DEFAULT_PATIENCE, DEFAULT_HEALTH)
 

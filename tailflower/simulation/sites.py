@@ -76,6 +76,6 @@ class SimulatedSites:
                 self.folder(node),
                 self._workbench,
                 folders=lambda experiment: site_folder(self.runs[experiment], name),
-                keeps_global_model=False,
+                simulated=True,
             )
         return self._sites[node]

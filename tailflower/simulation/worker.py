@@ -63,12 +63,12 @@ class Parcel:
 
 def open_parcel(pickled: bytes, mapped: Any) -> Any:
     """Set up a worker's process, and give it the parcel's value. `mapped` has its file's bytes."""
-    import numpy as np
-    import torch
+    from tailflower_core.engine.allocator import heavy_imports
 
-    from tailflower_core.engine.allocator import keep_freed_memory
+    with heavy_imports():
+        import numpy as np
+        import torch
 
-    keep_freed_memory()
     torch.set_num_threads(1)
 
     class Unpickler(pickle.Unpickler):
@@ -78,7 +78,8 @@ def open_parcel(pickled: bytes, mapped: Any) -> Any:
                 place = np.frombuffer(mapped, dtype, int(np.prod(shape)), offset).reshape(shape)
             return torch.from_numpy(place)
 
-    return Unpickler(io.BytesIO(pickled)).load()
+    with heavy_imports():
+        return Unpickler(io.BytesIO(pickled)).load()
 
 
 class Worker:

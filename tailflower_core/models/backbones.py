@@ -73,6 +73,7 @@ def _built_in(name: str, shape: tuple[int, ...]) -> nn.Module:
         nn.ReLU(inplace=True),
         nn.Flatten(),
         *_dense(32 * math.ceil(height / 4) * math.ceil(width / 4), 128),
+        narrow=6,
     )
 
 

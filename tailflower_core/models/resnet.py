@@ -41,6 +41,6 @@ def resnet(name: str, channels: int) -> nn.Sequential:
         for block in range(blocks):
             layers.append(BasicBlock(width, outputs, stride=2 if stage and not block else 1))
             width = outputs
-    # In the wide ones, turning the weights round at every step would cost more than it saves.
-    network = ChannelsLast if width <= 64 else nn.Sequential
-    return network(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    # In wider blocks, turning the weights round at every step would cost more than it saves.
+    wide = sum(blocks for outputs, blocks in STAGES[name] if outputs > 128)
+    return ChannelsLast(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), narrow=len(layers) - wide)

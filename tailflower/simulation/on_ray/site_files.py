@@ -74,7 +74,7 @@ def apply(changes: Changes, folder: Path) -> None:
     for name in sorted(changes.deleted, key=lambda name: "/" in name):
         (folder / name).unlink(missing_ok=True)
     for line in changes.sent:
-        append_line(folder / SENT, line)
+        append_line(folder / SENT, line, sync=False)
 
 
 def cached(files: Files) -> set[str]:
