@@ -36,7 +36,7 @@ def discriminant(totals: Tensor, moments: Tensor, means_given: int) -> tuple[Ten
     """The weights and biases of linear discriminant analysis with equal priors.
 
     A mean of n samples scatters around its class's mean with 1/n of their covariance, so the sites'
-    means give that covariance, as in FedCOF (Goswami et al.).
+    means give that covariance too.
     """
     means = totals[:, 1:] / totals[:, :1]
     sphere = torch.eye(means.shape[1], dtype=means.dtype)

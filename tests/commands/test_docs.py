@@ -1,18 +1,22 @@
 """The manual stays true: its links lead somewhere, and its examples run."""
 
+import os
 import re
 import shlex
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
 import tailflower
+from strategies.base.resolving import resolve_strategy
+from tailflower.comparison.arms import make_arms
 from tailflower_core.config.settings import Config
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks(page, language):
@@ -53,3 +57,21 @@ def test_the_own_model_and_strategy_examples_learn(tmp_path, monkeypatch):
     for line in blocks("docs/extending.md", "console"):
         changes = [*shlex.split(line)[3::2], "workers=1"]
         assert tailflower.simulate(changes=changes, quiet=True).test["accuracy"] > 0.8
+
+
+@pytest.mark.parametrize(
+    ("table", "runs"), [("cifar10", 24), ("cifar100", 24), ("clients", 16), ("gains", 24)]
+)
+def test_the_posters_comparisons_have_valid_arms(tmp_path, table, runs):
+    stand_in = tmp_path / "tailflower"
+    stand_in.write_text("#!/bin/sh\nprintf '%s\\t' \"$@\"; echo")
+    stand_in.chmod(0o755)
+    path = {"PATH": f"{tmp_path}:{os.defpath}"}
+    calls = subprocess.check_output([ROOT / f"examples/poster/{table}.sh"], env=path, text=True)
+    configs = []
+    for call in calls.splitlines():
+        _, config, *options = call.split("\t")
+        vary = [value for option, value in pairwise(options) if option == "--vary"]
+        configs += [resolve_strategy(arm.config) for arm in make_arms(config, vary, [])]
+    assert len({config.model_dump_json() for config in configs}) == runs
+    assert {config.relabel.composition for config in configs} == {"published"}
