@@ -28,6 +28,8 @@ class History:
         return self._folder / f"{self._kind}-{round_:06d}.safetensors"
 
     def rounds(self) -> list[int]:
+        if not self._folder.exists():
+            return []
         files = self._folder.glob(f"{self._kind}-{'[0-9]' * 6}.safetensors")
         return sorted(int(file.stem[-6:]) for file in files)
 

@@ -34,7 +34,7 @@ def _train(sites: Sequence[Site], setup: Setup, orders: TrainingOrders) -> None:
             model.module, batch, replace(each[0], constants=dict(constants))
         ),
         [Lane(method.batches(facts, train.epochs), facts.constants) for facts in each],
-        partial(method.sgd, lr=method.plan.learning_rate(orders.round)),
+        partial(method.sgd, method.plan.learning_rate(orders.round)),
         train.batch_size,
     )
 

@@ -3,8 +3,8 @@
 import math
 import re
 from collections.abc import Mapping
+from tokenize import TokenError
 
-import numpy as np
 from flwr.app import ArrayRecord, Message
 from torch import Tensor
 
@@ -91,10 +91,8 @@ def _array_problem(arrays: ArrayRecord, expected: Mapping[str, Tensor]) -> str |
     for name, model in expected.items():
         wanted = model.numpy()
         try:
-            values = arrays[name].numpy()
-        except (ValueError, TypeError, EOFError, OSError, MemoryError):
-            return f"its array {name} can't be read"
-        if not isinstance(values, np.ndarray):
+            values = wire.view(arrays[name])
+        except (ValueError, TypeError, OverflowError, TokenError):
             return f"its array {name} can't be read"
         if values.dtype != wanted.dtype:
             return f"its array {name} has dtype {values.dtype!s:.40}, not {wanted.dtype}"

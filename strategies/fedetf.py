@@ -60,7 +60,6 @@ class FedETF(FedAvg):
         features = infer(backbone, site.samples, self.plan.data).to(head.frame.device)
         temperature = head.temperature.detach()
         frame, projection = nn.Parameter(head.frame.clone()), copy.deepcopy(head.projection)
-        frame_alone, projection_alone = FlatModel(nn.ParameterList([frame])), FlatModel(projection)
         replays: dict[object, Replays] = defaultdict(Replays)
 
         def fit(inputs: Tensor, logits: Callable[[Tensor], Tensor], optimiser: SGD) -> None:
@@ -81,8 +80,8 @@ class FedETF(FedAvg):
 
         for _ in range(self.settings.personal_cycles):
             directions = temperature * normalize(projection(features).detach(), dim=1)
-            fit(directions, through_frame, SGD(frame_alone.trainable(), lr=0.1))
-            fit(features, through_projection, SGD(projection_alone.trainable(), 0.05, 0.9, 5e-4))
+            fit(directions, through_frame, SGD([frame], lr=0.1))
+            fit(features, through_projection, SGD(projection.parameters(), 0.05, 0.9, 5e-4))
         head.load_state_dict(
             {"frame": frame, **projection.state_dict(prefix="projection.")}, strict=False
         )

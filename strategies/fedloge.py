@@ -7,8 +7,7 @@ from torch.nn.functional import cross_entropy, linear, normalize
 
 from strategies.base.etf import FixedHead, fit_for_fixed_head
 from strategies.base.three_heads import ThreeHeadMethod, ThreeHeads
-from tailflower_core.engine.flat import FlatModel
-from tailflower_core.engine.optimisers import AdamW
+from tailflower_core.engine.optimisers import AdamW, gradients_of
 from tailflower_core.models.backbones import Backbone
 
 
@@ -42,13 +41,13 @@ def sparsify(frame: Tensor, sparsity: float, gamma: float) -> Tensor:
     """Zero a random share of an ETF; move the rest towards equal lengths and wide angles."""
     kept = (torch.randperm(frame.numel()) >= round(sparsity * frame.numel())).view_as(frame)
     free = nn.Parameter(frame.clone())
-    optimiser = AdamW(FlatModel(nn.ParameterList([free])).trainable(), lr=1e-3)
+    optimiser = AdamW([free], lr=1e-3)
     itself = 2 * torch.eye(frame.shape[1])
     with torch.enable_grad():
         for _ in range(1000):
             sparse = free * kept
             directions = normalize(sparse, dim=0)
             nearest = (directions.T @ directions - itself).amax(1).clamp(-0.99999, 0.99999)
-            ((sparse.norm(dim=0) - gamma).square().sum() - nearest.arccos().mean()).backward()
-            optimiser.step()
+            loss = (sparse.norm(dim=0) - gamma).square().sum() - nearest.arccos().mean()
+            optimiser.step(gradients_of(loss, [free]))
     return free.detach() * kept

@@ -57,7 +57,7 @@ class FederatedRDA(FedAvg):
         model.get_parameter("head.decoder.weight").detach().mul_(0.1)
 
     def optimiser(self, model: FlatModel, lr: float) -> Optimiser:
-        return AdamW(model.trainable(), lr, self.plan.train.weight_decay)
+        return AdamW(model.module.parameters(), lr, self.plan.train.weight_decay)
 
     def loss(self, model: Classifier, batch: Batch, site: SiteFacts) -> Tensor:
         assert isinstance(model.head, RDANetwork)

@@ -23,7 +23,7 @@ from tailflower_core.data.batches import Batch
 from tailflower_core.data.samples import Samples
 from tailflower_core.engine.devices import CPU, computing_in
 from tailflower_core.engine.flat import FlatModel, Weights
-from tailflower_core.engine.optimisers import SGD, Optimiser, Trainable
+from tailflower_core.engine.optimisers import SGD, Optimiser
 from tailflower_core.engine.replay import Replays
 from tailflower_core.engine.training import descend
 from tailflower_core.models.backbones import Backbone, build_backbone
@@ -121,10 +121,13 @@ class Method(Strategy):
         """The local objective: a pure function, with no shape that depends on the data."""
 
     def optimiser(self, model: FlatModel, lr: float) -> Optimiser:
-        return self.sgd(model.trainable(), lr)
+        return self.sgd(lr, model.module.parameters())
 
-    def sgd(self, arrays: Trainable, lr: float) -> SGD:
-        return SGD(arrays, lr, self.plan.train.momentum, self.plan.train.weight_decay)
+    def sgd(
+        self, lr: float, parameters: Iterable[Tensor], velocities: list[Tensor] | None = None
+    ) -> SGD:
+        train = self.plan.train
+        return SGD(parameters, lr, train.momentum, train.weight_decay, velocities)
 
     def objective(self, model: Any, batch: Batch, site: SiteFacts) -> Tensor:
         with computing_in(self.plan.train.precision, batch.inputs.device):

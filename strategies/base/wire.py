@@ -10,13 +10,18 @@
 A site that can't answer sends one of the codes below, never the text of an exception.
 """
 
+import io
 import math
 from collections.abc import Mapping
 from enum import IntEnum
+from functools import lru_cache
 from typing import Any, cast
 
+import numpy as np
 import torch
 from flwr.app import Array, ArrayRecord, Message
+from numpy.lib import format as npy
+from numpy.typing import NDArray
 from torch import Tensor
 
 from tailflower_core.engine.flat import Weights
@@ -40,7 +45,22 @@ def pack(weights: Mapping[str, Tensor]) -> ArrayRecord:
 
 
 def unpack(record: ArrayRecord) -> Weights:
-    return {name: torch.from_numpy(array.numpy()) for name, array in record.items()}
+    return {name: torch.from_numpy(view(array).copy()) for name, array in record.items()}
+
+
+def view(array: Array) -> NDArray[Any]:
+    """What `array.numpy()` gives, read-only and with no copy."""
+    start = 10 + int.from_bytes(array.data[8:10], "little")
+    shape, by_columns, dtype = _npy_header(array.data[:start])
+    values = np.frombuffer(array.data, dtype, offset=start)
+    return values.reshape(shape, order="F" if by_columns else "C")
+
+
+@lru_cache(maxsize=64)
+def _npy_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    stream = io.BytesIO(header)
+    npy.read_magic(stream)
+    return npy.read_array_header_1_0(stream)
 
 
 def scores_in(reply: Message) -> Scores:

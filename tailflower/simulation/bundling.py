@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from flwr.app import Message
 
@@ -46,6 +47,9 @@ class Bundling:
 
     def bundles(self, messages: Sequence[Message]) -> list[list[Message]]:
         """The cohort comes largest first, so neighbours are of like size."""
+        if not any(message.metadata.message_type == wire.TRAIN for message in messages):
+            # These are answered one by one. In a bundle, their weights travel to a worker once.
+            return _cut(messages, max(min(len(messages), _MOST_ROWS), len(messages) // _CPU_ROWS))
         joint, alone = list[Message](), list[list[Message]]()
         for message in messages:
             about = message.metadata
@@ -55,9 +59,12 @@ class Bundling:
                 alone.append([message])
         if len(joint) < self.least or not _same_orders(joint):
             return [[message] for message in messages]
-        count = -(-len(joint) // self.rows)
-        ends = [len(joint) * number // count for number in range(count + 1)]
-        return alone + [joint[ends[number] : ends[number + 1]] for number in range(count)]
+        return alone + _cut(joint, -(-len(joint) // self.rows))
+
+
+def _cut(messages: Sequence[Message], count: int) -> list[list[Message]]:
+    ends = [len(messages) * number // count for number in range(1, count + 1)]
+    return [list(messages[start:end]) for start, end in pairwise([0, *ends])]
 
 
 def _same_orders(messages: Sequence[Message]) -> bool:

@@ -13,6 +13,7 @@ from client.app import create_app
 from client.site import Site
 from client.together import train_ahead
 from client.workbench import Workbench
+from strategies.base import wire
 from tailflower_core.config.settings import Config
 from tailflower_core.data.federation import FederatedData
 from tailflower_core.engine.devices import find_device
@@ -39,9 +40,9 @@ class SimulatedSites:
         self._sites: dict[int, Site] = {}
 
     def __call__(self, bundle: Sequence[Message]) -> list[Message]:
-        """The replies to one message, or to several whose sites are to train together."""
+        """The replies to some messages. If they order training, their sites train together."""
         nodes = [message.metadata.dst_node_id for message in bundle]
-        if len(bundle) > 1:
+        if len(bundle) > 1 and bundle[0].metadata.message_type == wire.TRAIN:
             train_ahead([self._site(node) for node in nodes], bundle[0])
         return [
             self._app(message, Context(message.metadata.run_id, node, {}, RecordDict(), {}))

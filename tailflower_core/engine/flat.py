@@ -1,7 +1,7 @@
 """A model whose tensors are views of a few flat arrays.
 
-Loading, sending, averaging and an optimiser's step are then one operation for each array, however
-many layers there are. Arrays are named `<role>.<dtype>`, and the model decides the roles:
+Loading, sending and averaging are then one operation for each array, however many layers there
+are. Arrays are named `<role>.<dtype>`, and the model decides the roles:
 
 - `personal`, `personal-buffer`: under the attribute `personal`. Never leave the client.
 - `fixed`: parameters that need no gradient. The server makes them once, and only sends them out.
@@ -11,7 +11,6 @@ many layers there are. Arrays are named `<role>.<dtype>`, and the model decides 
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from functools import cached_property
 
 import torch
 from torch import Tensor, nn
@@ -50,20 +49,6 @@ class FlatModel:
             self.arrays[array] = torch.cat([t.detach().reshape(-1) for t in members.values()])
             for name, view in self._views(array, self.arrays[array]).items():
                 members[name].data = view
-
-    def trainable(self) -> list[tuple[Tensor, Tensor]]:
-        """Each array of trained parameters with the array of its gradients, which is cleared."""
-        return [(values, gradients.zero_()) for values, gradients in self._with_gradients]
-
-    @cached_property
-    def _with_gradients(self) -> list[tuple[Tensor, Tensor]]:
-        pairs = []
-        for array, values in self.weights(("shared", "personal")).items():
-            gradients = torch.zeros_like(values)
-            for name, view in self._views(array, gradients).items():
-                self._members[array][name].grad = view
-            pairs.append((values, gradients))
-        return pairs
 
     def weights(self, roles: Collection[str]) -> Weights:
         """The live arrays with these roles; not copies."""

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-Step = Callable[..., Tensor]
+Step = Callable[..., list[Tensor]]
 
 _MOST_RECORDINGS = 512
 _READS_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
@@ -24,7 +24,7 @@ class Replays:
     def __init__(self) -> None:
         self._recorded: dict[Hashable, Step | None] = {}
 
-    def run(self, step: Step, arguments: Sequence[Tensor]) -> Tensor:
+    def run(self, step: Step, arguments: Sequence[Tensor]) -> list[Tensor]:
         """`step` may read its arguments, and tensors that are only ever changed in place."""
         key = tuple([(tensor.shape, tensor.stride()) for tensor in arguments])
         if replay := self._recorded.get(key):
@@ -72,7 +72,7 @@ class _Recorder(TorchDispatchMode):
             self._calls.append((written, f"{', '.join(written)}{',' * several} = {call}", read))
         return result
 
-    def program(self, result: Tensor) -> Step | None:
+    def program(self, result: list[Tensor]) -> Step | None:
         """None if the step looked at a value, since it might then do otherwise next time."""
         needed: set[str] = set()
         lines = [f"return {self._text(result, needed)}"]

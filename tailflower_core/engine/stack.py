@@ -11,12 +11,14 @@ from torch.func import functional_call, vmap
 
 from tailflower_core.data.batches import Batch
 from tailflower_core.engine.flat import AVERAGED, PERSONAL, FlatModel
-from tailflower_core.engine.optimisers import SGD, Trainable
+from tailflower_core.engine.optimisers import SGD, gradients_of
 from tailflower_core.engine.replay import Replays
 from tailflower_core.engine.training import set_norms, training_norms
 
 Constants = Mapping[str, Tensor]
 Objective = Callable[[Batch, Constants], Tensor]
+Descent = Callable[[list[Tensor], list[Tensor]], SGD]
+"""Makes the optimiser for some parameters and their velocities."""
 
 
 class Lane(NamedTuple):
@@ -34,7 +36,7 @@ class Stack:
         self._own = model.named(model.weights((*AVERAGED, *PERSONAL)))
         self._tensors = {name: own.new_empty(rows, *own.shape) for name, own in self._own.items()}
         trained = model.named(model.weights(("shared", "personal")))
-        self._gradients = {name: torch.zeros_like(self._tensors[name]) for name in trained}
+        self._velocities = {name: torch.zeros_like(self._tensors[name]) for name in trained}
 
     def put(self, row: int) -> None:
         """Copy the model into a row."""
@@ -48,7 +50,7 @@ class Stack:
         self,
         objective: Objective,
         lanes: Sequence[Lane],
-        optimiser: Callable[[Trainable], SGD],
+        optimiser: Descent,
         batch_size: int,
     ) -> list[float]:
         """Train lane n in row n, and return each one's mean loss. The longest should come first.
@@ -56,11 +58,11 @@ class Stack:
         Neighbours whose next batches are of one size take a step together. A batch is never
         padded, which would change BatchNorm's statistics.
         """
-        torch._foreach_zero_([*self._gradients.values()])
+        torch._foreach_zero_([*self._velocities.values()])
         rows_of = cache(partial(self._rows, optimiser))
         norms, waiting = training_norms(self._module), [next(lane.batches, None) for lane in lanes]
         step = partial(self._backward, _Bound(self._module, objective), [*lanes[0].constants])
-        totals, seen = next(iter(self._gradients.values())).new_zeros(len(lanes)), [0] * len(lanes)
+        totals, seen = next(iter(self._velocities.values())).new_zeros(len(lanes)), [0] * len(lanes)
         while runs := _next_runs(waiting, batch_size):
             for start, batches in runs:
                 stop, size = start + len(batches), len(batches[0].targets)
@@ -68,32 +70,26 @@ class Stack:
                 columns = (*zip(*batches, strict=True), *zip(*constants, strict=True))
                 tensors, update = rows_of(start, stop)
                 set_norms(norms, size)
-                losses = self._replays.run(step, [*map(torch.stack, columns), *tensors])
-                update.step()
+                losses, *gradients = self._replays.run(step, [*map(torch.stack, columns), *tensors])
+                update.step(gradients)
+                del gradients
                 totals[start:stop].add_(losses, alpha=size)
                 for row in range(start, stop):
                     seen[row] += size
                     waiting[row] = next(lanes[row].batches, None)
         return [total / max(count, 1) for total, count in zip(totals.tolist(), seen, strict=True)]
 
-    def _rows(
-        self, optimiser: Callable[[Trainable], SGD], start: int, stop: int
-    ) -> tuple[list[Tensor], SGD]:
-        values, gradients = (
-            {name: tensor[start:stop] for name, tensor in tensors.items()}
-            for tensors in (self._tensors, self._gradients)
-        )
-        pairs = [(values[name], gradient) for name, gradient in gradients.items()]
-        return [*values.values(), *gradients.values()], optimiser(pairs)
+    def _rows(self, optimiser: Descent, start: int, stop: int) -> tuple[list[Tensor], SGD]:
+        values = {name: tensor[start:stop] for name, tensor in self._tensors.items()}
+        velocities = [velocity[start:stop] for velocity in self._velocities.values()]
+        return [*values.values()], optimiser([values[n] for n in self._velocities], velocities)
 
     def _backward(
         self, bound: nn.Module, names: list[str], inputs: Tensor, targets: Tensor, *rest: Tensor
-    ) -> Tensor:
+    ) -> list[Tensor]:
         given = iter(rest)
-        constants, tensors, gradients = (
-            {name: next(given) for name in keys} for keys in (names, self._tensors, self._gradients)
-        )
-        tensors |= {name: tensors[name].detach().requires_grad_() for name in gradients}
+        constants, tensors = ({n: next(given) for n in keys} for keys in (names, self._tensors))
+        leaves = {name: tensors[name].detach().requires_grad_() for name in self._velocities}
 
         def loss(tensors: Constants, batch: Batch, constants: Constants) -> Tensor:
             named = {f"module.{name}": tensor for name, tensor in tensors.items()}
@@ -101,11 +97,8 @@ class Stack:
             return value
 
         with torch.enable_grad():
-            losses: Tensor = vmap(loss)(tensors, Batch(inputs, targets), constants)
-            leaves = [tensors[name] for name in gradients]
-            found = torch.autograd.grad(losses.sum(), leaves, materialize_grads=True)
-        torch._foreach_add_([*gradients.values()], found)
-        return losses.detach()
+            losses: Tensor = vmap(loss)(tensors | leaves, Batch(inputs, targets), constants)
+            return [losses.detach(), *gradients_of(losses.sum(), [*leaves.values()])]
 
 
 class _Bound(nn.Module):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from tailflower_core.data.batches import Batch
-from tailflower_core.engine.optimisers import Optimiser
+from tailflower_core.engine.optimisers import Optimiser, gradients_of
 from tailflower_core.engine.products import fast_products
 from tailflower_core.engine.replay import Replays
 
@@ -26,11 +26,10 @@ def descend(
     With `replays`, the objective may read only the batch, the module and the `constants`.
     """
 
-    def gradients(inputs: Tensor, targets: Tensor, *constants: Tensor) -> Tensor:
+    def backward(inputs: Tensor, targets: Tensor, *constants: Tensor) -> list[Tensor]:
         with torch.enable_grad(), fast_products():
             loss = objective(Batch(inputs, targets))
-        loss.backward()
-        return loss.detach()
+        return [loss.detach(), *gradients_of(loss, optimiser.parameters)]
 
     norms = training_norms(module)
     total: Tensor | float = 0.0
@@ -39,10 +38,11 @@ def descend(
         size = len(batch.targets)
         set_norms(norms, size)
         if replays is None:
-            loss = gradients(*batch)
+            loss, *gradients = backward(*batch)
         else:
-            loss = replays.run(gradients, (*batch, *(constants or {}).values()))
-        optimiser.step()
+            loss, *gradients = replays.run(backward, (*batch, *(constants or {}).values()))
+        optimiser.step(gradients)
+        del gradients
         total = total.add_(loss, alpha=size) if isinstance(total, Tensor) else loss * size
         seen += size
     return float(total) / max(seen, 1)

@@ -61,7 +61,7 @@ def test_training_equals_a_plain_torch_loop_that_starts_afresh_each_round(ours, 
             optimiser.step()
             total += loss.item() * len(targets)
         mean = descend(
-            module, lambda b: cross_entropy(module(b[0]), b[1]), batches, ours(model.trainable())
+            module, lambda b: cross_entropy(module(b[0]), b[1]), batches, ours(module.parameters())
         )
         assert mean == pytest.approx(total / 19, rel=1e-5)
     torch.testing.assert_close(model.named(model.arrays), dict(reference.state_dict()))

@@ -114,8 +114,8 @@ def test_a_strategy_of_ones_own_is_recorded_only_if_it_says_that_it_is_pure(unev
 
 def test_a_step_that_looks_at_a_value_is_never_replayed():
     replays = Replays()
-    results = [replays.run(lambda x: x if x > 0 else -x, [torch.tensor(v)]) for v in (1, -2, 3)]
-    assert results == [1, 2, 3]
+    results = [replays.run(lambda x: [x if x > 0 else -x], [torch.tensor(v)]) for v in (1, -2, 3)]
+    assert results == [[1], [2], [3]]
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN here")
