@@ -60,9 +60,9 @@ class Auto(FedAvg):
         return super().build(backbone)
 
     def before_training(self, model: Any, site: SiteFacts) -> None:
-        shown = site.class_counts * self._showings(site.class_counts)
-        # With the floor, a site still teaches that its samples are not of the classes it lacks.
-        site.constants["offsets"] = shown.clamp(min=1).log()
+        site.constants["offsets"] = _log_prior(
+            site.class_counts * self._showings(site.class_counts)
+        )
 
     def batches(self, site: SiteFacts, epochs: int) -> Iterator[Batch]:
         samples, generator = site.samples, site.generator
@@ -85,6 +85,11 @@ class Auto(FedAvg):
         features = model.backbone(batch.inputs)
         logits = model.head(features * site.constants["kept"] if self._dropout else features)
         return cross_entropy(logits + site.constants["offsets"], batch.targets)
+
+    def personalise(self, model: FlatModel, site: SiteFacts) -> bool:
+        """The global model has equal priors. The site's own puts its class shares back."""
+        model.module.get_parameter("head.bias").detach().add_(_log_prior(site.class_counts))
+        return True
 
     def aggregate(self, current: Weights, updates: Iterable[Update]) -> Weights:
         """FedNova's direction, but never past the sites' models, which momentum couldn't bear."""
@@ -138,6 +143,11 @@ class Auto(FedAvg):
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         self._head = state
+
+
+def _log_prior(counts: Tensor) -> Tensor:
+    # With the floor, a site still teaches that its samples are not of the classes it lacks.
+    return counts.clamp(min=1).log()
 
 
 def draw_evenly(showings: Tensor, generator: torch.Generator) -> Tensor:

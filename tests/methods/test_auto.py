@@ -43,6 +43,12 @@ def test_its_momentum_gives_way_where_it_would_ruin_the_model(federation, client
     assert run.run().result.test["accuracy"] > 0.95
 
 
+def test_a_personal_model_suits_its_site_better(federation):
+    run = federation(rounds=4, strategy="auto", partition={"alpha": 0.1}).run()
+    scores = run.result.summary["sites"]
+    assert scores["personal"]["accuracy"] > scores["global"]["accuracy"] + 0.1
+
+
 def test_nesterov_momentum_is_torchs():
     weights, ours = torch.zeros(5, requires_grad=True), ServerMomentum(0.9, nesterov=True)
     theirs, current = torch.optim.SGD([weights], 1, 0.9, nesterov=True), torch.zeros(5)

@@ -54,7 +54,7 @@ def test_with_equal_sites_and_its_own_term_off_a_method_is_fedavg(federation, im
 def test_fedprox_adds_half_mu_times_the_squared_distance():
     fedprox, model = method({"name": "fedprox", "mu": 0.1}), torch.nn.Linear(2, 1, bias=False)
     model.weight.data = torch.tensor([[4.0, 5.0]])
-    site = site_with(fedprox.plan, [1, 0, 0], constants={"received": [torch.ones(1, 2)]})
+    site = site_with(fedprox.plan, [1, 0, 0], constants={"weight": torch.ones(1, 2)})
     loss = fedprox.loss(model, Batch(torch.ones(1, 2), torch.tensor([0])), site)
     loss.backward()
     assert loss.item() == pytest.approx(1.25)
