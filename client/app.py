@@ -81,7 +81,8 @@ def _join(site: Site, setup: Setup, orders: Orders, weights: Weights) -> RecordD
 
 def _answer(site: Site, setup: Setup, orders: Orders, weights: Weights) -> RecordDict:
     answer = site.answer(setup, int(orders["round"]), weights, final=bool(orders.get("final")))
-    return RecordDict({wire.METRICS: MetricRecord({"answer": answer})})
+    name = "+".join(setup.method.discloses) or "answer"  # As the site's own records show it.
+    return RecordDict({wire.METRICS: MetricRecord({name: answer})})
 
 
 def training_orders(orders: Orders, weights: Weights) -> TrainingOrders:

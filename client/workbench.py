@@ -86,8 +86,9 @@ class Workbench:
             for disclosure in method.discloses:
                 if self._disclosures is not None and disclosure not in self._disclosures:
                     raise InputError(
-                        f"{plan.strategy.name} sends {disclosure}, which its settings don't allow. "
-                        "It can list that under share.disclosures."
+                        f"with the server's strategy settings, {plan.strategy.name} sends "
+                        f"{disclosure} (see docs/privacy.md), and the site has not consented. It "
+                        "can list that under share.disclosures, or the server can change strategy."
                     )
             return method
         except InputError as error:

@@ -54,7 +54,7 @@ def scores_problem(reply: Message) -> str | None:
 
 def answer_problem(reply: Message, survey: Survey) -> str | None:
     metrics = reply.content.metric_records.get(wire.METRICS)
-    answer, least = metrics.get("answer") if metrics else None, -1e15 if survey.signed else 0
+    answer, least = next(iter((metrics or {}).values()), None), -1e15 if survey.signed else 0
     if not (
         isinstance(answer, list)
         and len(answer) == survey.size

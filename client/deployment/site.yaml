@@ -9,7 +9,8 @@ holdout: 0.2
 share:
   scores: true        # overall scores on the held-out data
   class_counts: false # the number of rows in each class, for head, medium and tail in the report
-  disclosures: []     # what a method may send besides, such as fedyoyo's effective-class-sizes
+  disclosures: []     # what a method may send besides; docs/privacy.md says what each reveals:
+                      # effective-class-sizes (fedyoyo), class-feature-sums (pooled_statistics)
 
 allow_code: []        # models and strategies named module:name or timm:NAME that may be loaded here
 device: cpu           # auto takes a CUDA GPU if there is one

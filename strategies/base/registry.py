@@ -56,12 +56,11 @@ def build_method(plan: Plan) -> Method:
 def has_pure_steps(method: Method) -> bool:
     """Whether a step is known to depend on tensors alone, so that it can be recorded or batched.
 
-    Other people's code may count its calls or toss a coin in Python, so a strategy has to say so
-    itself, with `pure = True`. A subclass doesn't inherit that.
+    Other people's code may read the round, count its calls or toss a coin in Python.
     """
     model, kind = method.plan.model, type(method)
     ours = f"{kind.__module__}:{kind.__name__}" in BUILT_IN.values()
-    return bool(vars(kind).get("pure", ours)) and (model.frozen or model.name in BUILT_IN_MODELS)
+    return ours and (model.frozen or model.name in BUILT_IN_MODELS)
 
 
 @contextmanager

@@ -68,7 +68,8 @@ def scores_in(reply: Message) -> Scores:
 
 
 def answer_in(reply: Message) -> Tensor:
-    return torch.tensor(reply.content.metric_records[METRICS]["answer"], dtype=torch.float64)
+    answer = next(iter(reply.content.metric_records[METRICS].values()))
+    return torch.tensor(answer, dtype=torch.float64)
 
 
 def size_of(message: Message) -> int:

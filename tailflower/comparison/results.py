@@ -1,7 +1,7 @@
 """Means, deviations and paired differences over the seeds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean, stdev
 
@@ -80,6 +80,16 @@ class Comparison:
                 arms.append(ArmResult(runs[0].arm.name, runs[0].arm.values, own, folders, first))
                 first = first or arms[-1]
         return cls(folder, by_arm[0][0].config.task, list(arms[0].outcomes), arms)
+
+    def within_last_key(self) -> "Comparison":
+        """With each arm held against the first that differs from it in the last varied key alone."""
+        firsts: dict[object, ArmResult] = {}
+        arms = []
+        for arm in self.arms:
+            others = (id(arm.against or arm), *list(arm.values.values())[:-1])
+            first = firsts.setdefault(others, arm)
+            arms.append(replace(arm, against=None if first is arm else first))
+        return replace(self, arms=arms)
 
     def __repr__(self) -> str:
         return f"<Comparison in {self.folder}>"

@@ -22,9 +22,15 @@ def tables(comparison: Comparison) -> Iterator[Table]:
     scale, digits = (100, 1) if shares else (1, 4)
     what = "Mean ± sample deviation over the seeds" if seeds > 1 else "One seed, so no deviation"
 
-    def table(title: str, caption: str, columns: list[str], row: Callable[..., list[str]]) -> Table:
+    def table(
+        title: str,
+        caption: str,
+        columns: list[str],
+        row: Callable[..., list[str]],
+        arms: list[ArmResult] = comparison.arms,
+    ) -> Table:
         varied = comparison.varied
-        rows = [[*(v or NONE for v in arm.values.values()), *row(arm)] for arm in comparison.arms]
+        rows = [[*(v or NONE for v in arm.values.values()), *row(arm)] for arm in arms]
         return Table(title, caption, [*varied, *columns], rows, len(varied))
 
     def cell(arm: ArmResult, spread: Spread, sign: str = "") -> str:
@@ -56,12 +62,19 @@ def tables(comparison: Comparison) -> Iterator[Table]:
         spent["share_moved"] = ("labels moved", "{:.2%}".format)
     unit = "in percent" if shares else "where lower is better"
     yield table("Scores", f"After the last round, {unit}. {what}.", titles, scores)
-    if any(arm.against for arm in comparison.arms):
-        caption = "Each arm less the reference above it, which has the same data and partition, "
-        caption += f"seed by seed{', in points' if shares else ''}. {what}."
+    by_seed = f"seed by seed{', in points' if shares else ''}. {what}."
+    if paired := _pairs(comparison):
+        caption = f"Each arm less the first one on the same data and partition, {by_seed}"
         yield table("Paired differences", caption, titles, differences)
+    if 0 < _pairs(within := comparison.within_last_key()) < paired:
+        caption = f"Each arm less the first that differs from it in the last key alone, {by_seed}"
+        yield table("Differences by the last key", caption, titles, differences, within.arms)
     caption = "Means over the finished runs. Shared rounds count in full for every arm."
     yield table("Costs", caption, ["finished", *(title for title, _ in spent.values())], costs)
+
+
+def _pairs(comparison: Comparison) -> int:
+    return sum(arm.against is not None for arm in comparison.arms)
 
 
 def cautions(comparison: Comparison) -> list[str]:

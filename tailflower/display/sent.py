@@ -7,6 +7,7 @@ from tailflower_core.files import read_lines
 from tailflower_core.text import printable
 
 _LEDGER = "sent.jsonl"
+_MOST_SHOWN = 32
 
 
 def show_sent(folder: Path) -> None:
@@ -24,5 +25,8 @@ def show_sent(folder: Path) -> None:
         for name, array in record.get("arrays", {}).items():
             print(f"    {name}: {array['dtype']} {array['shape']}, {array['bytes']:,} bytes")
         for name, value in (record.get("values", {}) | record.get("error", {})).items():
-            print(printable(f"    {name} = {value}"))
+            if isinstance(value, list) and len(value) > _MOST_SHOWN:
+                print(printable(f"    {name}: {len(value):,} numbers, which {_LEDGER} lists"))
+            else:
+                print(printable(f"    {name} = {value}"))
     print(f"{messages:,} messages, {size:,} bytes in all.")

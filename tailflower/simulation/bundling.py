@@ -32,9 +32,8 @@ class Bundling:
         cls, config: Config, method: Method, samples: Mapping[int, int], *, on_cpu: bool
     ) -> "Bundling":
         """`samples` has each node's sample count, and `on_cpu` says where the workers train."""
-        kind, plan = type(method), method.plan
-        usual = kind.train is Method.train and kind.optimiser is Method.optimiser
-        if config.engine == "plain" or not (usual and has_pure_steps(method)):
+        plan, uses_sgd = method.plan, type(method).optimiser is Method.optimiser
+        if config.engine == "plain" or not (uses_sgd and has_pure_steps(method)):
             return cls()
         values = sum(array.numel() for array in method.new_model().arrays.values())
         if config.engine == "batched":

@@ -25,7 +25,9 @@ from tailflower_core.errors import suggest
 BUILT_IN_DATA = ("digits", "mnist", "fashion-mnist", "cifar10", "cifar100")
 BUILT_IN_MODELS = ("linear", "mlp", "cnn", "resnet8", "resnet18", "resnet34")
 
-Device = Literal["cpu", "auto", "cuda"]
+Device = Annotated[
+    Literal["cpu", "auto", "cuda"], BeforeValidator(lambda name: "cuda" if name == "gpu" else name)
+]
 AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 Names = Annotated[
     tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)

@@ -59,9 +59,7 @@ def test_the_own_model_and_strategy_examples_learn(tmp_path, monkeypatch):
         assert tailflower.simulate(changes=changes, quiet=True).test["accuracy"] > 0.8
 
 
-@pytest.mark.parametrize(
-    ("table", "runs"), [("cifar10", 24), ("cifar100", 24), ("clients", 16), ("gains", 24)]
-)
+@pytest.mark.parametrize(("table", "runs"), [("cifar10", 24), ("cifar100", 24), ("clients", 16)])
 def test_the_posters_comparisons_have_valid_arms(tmp_path, table, runs):
     stand_in = tmp_path / "tailflower"
     stand_in.write_text("#!/bin/sh\nprintf '%s\\t' \"$@\"; echo")

@@ -101,3 +101,13 @@ def test_label_distributions_are_compared_by_chebyshev_and_kl(tmp_path):
     test, markdown = tailflower.Result(arm.folders[0]).test, texts(tmp_path)[0]
     assert f"| 0.01 | {test['chebyshev']:.4f} | {test['kl']:.4f} |" in " ".join(markdown.split())
     assert "labels moved" not in markdown
+
+
+def test_the_last_key_is_compared_within_each_of_the_others(compare, tmp_path):
+    vary = ["strategy=fedavg,auto", "relabel={round: 2, quantile: 0},{round: 2, quantile: 0.2}"]
+    comparison = compare(tmp_path, vary=vary, changes=["train.rounds=2"])
+    scores = [tailflower.Result(arm.folders[0]).test["accuracy"] for arm in comparison.arms]
+    gains = [arm.difference("accuracy").mean for arm in comparison.within_last_key().arms]
+    assert gains == [None, scores[1] - scores[0], None, scores[3] - scores[2]]
+    for text in texts(tmp_path):
+        assert "Differences by the last key" in text

@@ -94,22 +94,14 @@ def test_the_engine_batches_many_small_clients_whatever_the_workers(uneven, used
     assert_same_bits(uneven(sizes, workers=2).drop("s3", rounds=[2]).run().model, alone.model)
 
 
-def test_a_strategy_of_ones_own_is_recorded_only_if_it_says_that_it_is_pure(uneven, used):
+def test_code_of_ones_own_is_neither_recorded_nor_batched(uneven, used):
     class Tossing(tailflower.FedAvg):
         def loss(self, model, batch, site):
             return random.random() * cross_entropy(model(batch.inputs), batch.targets)
 
-    class Pure(tailflower.FedAvg):
-        pure = True
-
-    class Heir(Pure):
-        loss = Tossing.loss
-
-    for own in (Tossing, Heir):
-        uneven(strategy=own, engine="batched").step()
+    uneven(strategy=Tossing, engine="batched").step()
+    uneven(model={"name": "torch.nn:Flatten"}, engine="batched").step()
     assert used == ([], [])
-    uneven(strategy=Pure, engine="batched").step()
-    assert used[1] == [6]
 
 
 def test_a_step_that_looks_at_a_value_is_never_replayed():

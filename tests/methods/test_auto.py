@@ -43,10 +43,13 @@ def test_its_momentum_gives_way_where_it_would_ruin_the_model(federation, client
     assert run.run().result.test["accuracy"] > 0.95
 
 
-def test_a_personal_model_suits_its_site_better(federation):
-    run = federation(rounds=4, strategy="auto", partition={"alpha": 0.1}).run()
-    scores = run.result.summary["sites"]
-    assert scores["personal"]["accuracy"] > scores["global"]["accuracy"] + 0.1
+def test_a_personal_model_has_the_sites_own_prior(federation):
+    run = federation(strategy="auto").run()
+    site = run.client("site-1")
+    shared = load_file(run.folder / "model.safetensors")["head.bias"].exp()
+    own = load_file(site.folder / "personal.safetensors")["head.bias"].exp()
+    counts = site.original_labels.bincount(minlength=10).clamp(min=1)
+    torch.testing.assert_close(own / shared, counts.float())
 
 
 def test_nesterov_momentum_is_torchs():
