@@ -32,7 +32,6 @@ COMMANDS = [
     "tailflower report run",
     "tailflower sent run/clients/site-1",
     "tailflower provision kits --host localhost --site a --site b",
-    "tailflower status kits/server",
     "tailflower ldl train degrees.csv --label a,b,c",
     "python -c 'import tailflower'",
     "python -c 'import tailflower; tailflower.simulate(\"run.yaml\")'",

@@ -82,7 +82,7 @@ class Comparison:
         return cls(folder, by_arm[0][0].config.task, list(arms[0].outcomes), arms)
 
     def within_last_key(self) -> "Comparison":
-        """With each arm held against the first that differs from it in the last varied key alone."""
+        """With each arm held against the first that differs from it in the last key alone."""
         firsts: dict[object, ArmResult] = {}
         arms = []
         for arm in self.arms:
