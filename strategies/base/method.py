@@ -1,35 +1,23 @@
-"""The base of every method: a Flower strategy that also knows its model and its local loss."""
+"""The base of every method: a learner with a rule for the server, as a Flower strategy."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator
 from logging import getLogger
-from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, cast
 
-import torch
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 from pydantic import Field
-from torch import Tensor, nn
+from torch import Tensor
 
 from strategies.base import wire
 from strategies.base.averaging import RecentMean, ServerMomentum, mean_scores
 from strategies.base.cohort import Member, cohort_size, draw_cohort
-from strategies.base.local import SiteFacts
+from strategies.base.learner import Learner
 from tailflower_core.config.section import Section
-from tailflower_core.data.batches import Batch
-from tailflower_core.data.samples import Samples
-from tailflower_core.engine.devices import CPU, computing_in
 from tailflower_core.engine.flat import FlatModel, Weights
-from tailflower_core.engine.optimisers import SGD, Optimiser
-from tailflower_core.engine.replay import Replays
-from tailflower_core.engine.training import descend
-from tailflower_core.models.backbones import Backbone, build_backbone
-from tailflower_core.models.features import Features
 from tailflower_core.plan import Plan
-from tailflower_core.randomness import seeded
 
 
 class Update(NamedTuple):
@@ -50,7 +38,7 @@ class Survey(NamedTuple):
     """Whether numbers may be negative."""
 
 
-class Method(Strategy):
+class Method(Learner, Strategy):
     """Subclasses give the model (`build`), the local objective (`loss`) and `aggregate`."""
 
     task: ClassVar[str] = "classification"
@@ -69,7 +57,7 @@ class Method(Strategy):
         averaging: float = Field(0.0, ge=0, lt=1)
 
     def __init__(self, plan: Plan) -> None:
-        self.plan = plan
+        super().__init__(plan)
         self.settings: Any = self.Settings.parse(plan.strategy.settings, prefix="strategy.")
         self.cohort: list[Member] | None = None
         """The round loop's choice of sites. Without one, the Grid's nodes are sampled."""
@@ -78,100 +66,13 @@ class Method(Strategy):
         """On the server: the answers to this round's survey, by site."""
         self.momentum = ServerMomentum(self.settings.server_momentum, self.settings.nesterov)
         self.recent = RecentMean(self.settings.averaging)
-        self.device = CPU
-        """Where this process trains and predicts."""
-        self.replays: Replays | None = None
-        """At a site: the recorded steps of its one model, if the engine may record."""
         self._current: Weights = {}
         self._names: dict[int, str] = {}
-
-    # The model
-
-    @abstractmethod
-    def build(self, backbone: Backbone) -> nn.Module:
-        """The model. Calling it gives the logits that the backbone is trained against."""
-
-    def prepare(self, model: Any) -> None:
-        """Runs once, on the server, before round 1: the place to make fixed parameters."""
-
-    def predict(self, model: Any, inputs: Tensor) -> Tensor:
-        """Global logits, with any correction for skewed training labels."""
-        logits: Tensor = model(inputs)
-        return logits
-
-    @cached_property
-    def features(self) -> Features:
-        """What the model's inputs are made with, if the backbone is frozen."""
-        return Features(self.plan.model, self.plan.data, self.device)
-
-    def new_model(self, device: torch.device = CPU) -> FlatModel:
-        with seeded(self.plan.seed, "model"):
-            backbone = build_backbone(self.plan.model, self.plan.data)
-            return FlatModel(self.build(backbone).to(device))
 
     @property
     def rounds(self) -> int:
         """The rounds to run. With none, no weights travel and each site calls `fit_alone`."""
         return self.plan.train.rounds
-
-    # At a site
-
-    @abstractmethod
-    def loss(self, model: Any, batch: Batch, site: SiteFacts) -> Tensor:
-        """The local objective: a pure function, with no shape that depends on the data."""
-
-    def optimiser(self, model: FlatModel, lr: float) -> Optimiser:
-        return self.sgd(lr, model.module.parameters())
-
-    def sgd(
-        self, lr: float, parameters: Iterable[Tensor], velocities: list[Tensor] | None = None
-    ) -> SGD:
-        train = self.plan.train
-        return SGD(parameters, lr, train.momentum, train.weight_decay, velocities)
-
-    def objective(self, model: Any, batch: Batch, site: SiteFacts) -> Tensor:
-        with computing_in(self.plan.train.precision, batch.inputs.device):
-            return self.loss(model, batch, site)
-
-    def batches(self, site: SiteFacts, epochs: int) -> Iterator[Batch]:
-        return site.batches(epochs)
-
-    def before_training(self, model: Any, site: SiteFacts) -> None:
-        """The place to fill `site.constants`."""
-
-    def after_training(self, model: Any, site: SiteFacts) -> None:
-        """The place to keep something in `model.personal`."""
-
-    def train(self, model: FlatModel, site: SiteFacts, epochs: int) -> float:
-        self.before_training(model.module, site)
-        loss = descend(
-            model.module,
-            lambda batch: self.objective(model.module, batch, site),
-            self.batches(site, epochs),
-            self.optimiser(model, self.plan.learning_rate(site.round)),
-            self.replays,
-            site.constants,
-        )
-        self.after_training(model.module, site)
-        return loss
-
-    def answer(self, model: Any, site: SiteFacts) -> Tensor:
-        """The site's answer to a survey. The model is the global one, in evaluation mode."""
-        raise NotImplementedError
-
-    def personalise(self, model: FlatModel, site: SiteFacts) -> bool:
-        """Turn the final global model into the site's own. False if the method has none."""
-        return False
-
-    def predict_personal(self, model: Any, inputs: Tensor) -> Tensor:
-        logits: Tensor = model(inputs)
-        return logits
-
-    def fit_alone(self, site: SiteFacts, path: Path) -> Callable[[Samples], Tensor]:
-        """Fit a model on the site's data alone, store it, and return what gives its logits."""
-        raise NotImplementedError
-
-    # On the server
 
     def survey(self, round_: int) -> Survey | None:
         return None
