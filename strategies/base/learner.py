@@ -1,5 +1,7 @@
 """The half of a method that needs no server: its model, and what it does at a site."""
 
+# ruff: noqa: B027  (a method overrides only the hooks that it needs)
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
