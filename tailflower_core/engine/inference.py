@@ -9,7 +9,7 @@ from torch import Tensor
 from tailflower_core.data.batches import model_inputs
 from tailflower_core.data.samples import Samples
 from tailflower_core.data.schema import Schema
-from tailflower_core.engine.products import fast_products
+from tailflower_core.engine.products import FastProducts
 
 
 def infer(
@@ -29,7 +29,7 @@ def infer(
 
     def run(start: int) -> Tensor:
         stored = samples.fetch(slice(start, start + step))
-        with torch.no_grad(), fast_products():
+        with torch.no_grad(), FastProducts():
             outputs = function(model_inputs(transform(stored) if transform else stored, schema))
         # A deep network can overflow in its first rounds, while BatchNorm's statistics lag.
         return outputs.nan_to_num()

@@ -1,25 +1,23 @@
-"""Large linear layers through oneDNN, on processors where torch's usual library is slow.
+"""Quicker ways to a CPU's products than torch's usual ones.
 
-MKL leaves AVX-512 unused on AMD's processors, and oneDNN is up to three times as fast there.
+Small convolutions become matrix products. Large linear layers go through oneDNN on AMD's
+processors, where MKL leaves AVX-512 unused and is up to three times as slow.
 """
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import linear
 from torch.overrides import TorchFunctionMode
+
+from tailflower_core.engine.patches import convolve, small_grid
 
 # Below this many multiplications, the cost of calling oneDNN outweighs its speed.
 _WORTH_IT = 2**20 + 1
-
-
-def fast_products() -> AbstractContextManager[Any]:
-    """Holds for the thread that enters it."""
-    return OneDNNLinear() if _mkl_is_slow() else nullcontext()
 
 
 @cache
@@ -33,7 +31,9 @@ def _mkl_is_slow() -> bool:
     )
 
 
-class OneDNNLinear(TorchFunctionMode):
+class FastProducts(TorchFunctionMode):
+    """Holds for the thread that enters it."""
+
     def __torch_function__(
         self,
         function: Callable[..., Any],
@@ -41,19 +41,30 @@ class OneDNNLinear(TorchFunctionMode):
         args: Any = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
-        if function is torch.nn.functional.linear and len(args) == 3 and _suits(*args[:2]):
-            return _Linear.apply(*args)
+        if function is linear and len(args) == 3:
+            return _linear(*args)
+        trains = function is torch.conv2d and len(args) == 7 and torch.is_grad_enabled()
+        if trains and _ordinary(*args[:2]) and (grid := small_grid(*args)):
+            return convolve(args[0], args[1], args[2], grid, _linear)
         return function(*args, **kwargs or {})
 
 
-def _suits(inputs: Tensor, weight: Tensor) -> bool:
-    return (
-        inputs.numel() * len(weight) >= _WORTH_IT
-        and inputs.is_cpu
-        and inputs.dtype == weight.dtype == torch.float32
-        and inputs.layout == weight.layout == torch.strided
+def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
+    suits = (
+        _mkl_is_slow()
+        and _ordinary(inputs, weight)
         and inputs.ndim >= weight.ndim == 2
         and inputs.shape[-1] == weight.shape[1]
+        and inputs.numel() * len(weight) >= _WORTH_IT
+    )
+    return (_Linear.apply if suits else linear)(inputs, weight, bias)
+
+
+def _ordinary(inputs: Tensor, weight: Tensor) -> bool:
+    return (
+        inputs.is_cpu
+        and inputs.dtype == weight.dtype == torch.float32
+        and inputs.layout == weight.layout == torch.strided
         and not (inputs.is_nested or torch.is_autocast_enabled("cpu"))
         and not torch._C._are_functorch_transforms_active()
     )

@@ -45,7 +45,8 @@ class _Recorder(TorchDispatchMode):
         self._alive: list[Tensor] = []  # So that no id is used twice.
         self._changing: set[int] = set()
         self._kept: set[int] = set()
-        self._lasting: dict[str, Any] = {}
+        self._lasting: dict[str, Any] = {"strided": torch.as_strided}
+        self._bases: dict[str, str] = {}
         self._calls: list[tuple[list[str], str, set[str]]] = []
         self._replayable = len(set(map(id, arguments))) == len(arguments)
         self._arguments = [self._new(tensor) for tensor in arguments]
@@ -65,6 +66,8 @@ class _Recorder(TorchDispatchMode):
         if kernel is torch.ops.aten.detach.default and read:
             self._alive.append(result)
             self._names[id(result)] = given[0]
+        elif kernel.is_view and given[0] in read and _starts_alike(result, args[0]):
+            self._view(result, given[0])
         elif read or not kernel.is_view:  # A view of a lasting tensor lasts too.
             several = isinstance(result, tuple | list)
             written = [self._new(value) for value in (result if several else [result])]
@@ -77,6 +80,8 @@ class _Recorder(TorchDispatchMode):
         needed: set[str] = set()
         lines = [f"return {self._text(result, needed)}"]
         for written, line, read in reversed(self._calls):
+            if written and written[0] in self._bases and written[0] not in needed:
+                continue
             if spent := {*written, *read} - needed:
                 lines.append(f"del {', '.join(spent)}")
             lines.append(line)
@@ -84,6 +89,13 @@ class _Recorder(TorchDispatchMode):
         lines.append(f"def step({', '.join(self._arguments)}):")
         exec("\n ".join(reversed(lines)), self._lasting)
         return self._lasting["step"] if self._replayable else None
+
+    def _view(self, view: Tensor, of: str) -> None:
+        """Made straight from its base, so that a chain of views costs one call."""
+        base, name = self._bases.get(of, of), self._new(view)
+        self._bases[name] = base
+        layout = ", ".join(self._text(part, set()) for part in (tuple(view.shape), view.stride()))
+        self._calls.append(([name], f"{name} = strided({base}, {layout})", {base}))
 
     def _new(self, value: object) -> str:
         if not isinstance(value, Tensor):
@@ -108,6 +120,15 @@ class _Recorder(TorchDispatchMode):
         name = f"kept{len(self._lasting)}"
         self._lasting[name] = value
         return name
+
+
+def _starts_alike(view: object, base: Tensor) -> bool:
+    return (
+        isinstance(view, Tensor)
+        and view.dtype == base.dtype
+        and not view.is_complex()
+        and (_memory(view), view.storage_offset()) == (_memory(base), base.storage_offset())
+    )
 
 
 def _memory(tensor: Tensor) -> int:

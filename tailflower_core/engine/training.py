@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from tailflower_core.data.batches import Batch
 from tailflower_core.engine.optimisers import Optimiser, gradients_of
-from tailflower_core.engine.products import fast_products
+from tailflower_core.engine.products import FastProducts
 from tailflower_core.engine.replay import Replays
 
 BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
@@ -27,7 +27,7 @@ def descend(
     """
 
     def backward(inputs: Tensor, targets: Tensor, *constants: Tensor) -> list[Tensor]:
-        with torch.enable_grad(), fast_products():
+        with torch.enable_grad(), FastProducts():
             loss = objective(Batch(inputs, targets))
         return [loss.detach(), *gradients_of(loss, optimiser.parameters)]
 

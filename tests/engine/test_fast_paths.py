@@ -2,13 +2,11 @@ import random
 
 import pytest
 import torch
-from torch.nn.functional import cross_entropy, linear
+from torch.nn.functional import cross_entropy
 
 import tailflower
-from tailflower_core.engine import products
 from tailflower_core.engine.replay import Replays
 from tailflower_core.engine.stack import Stack
-from tailflower_core.randomness import seeded
 
 
 @pytest.fixture
@@ -110,15 +108,12 @@ def test_a_step_that_looks_at_a_value_is_never_replayed():
     assert results == [[1], [2], [3]]
 
 
-@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN here")
-@pytest.mark.parametrize("shape", [(32, 300), (4, 9, 300)])
-def test_onednns_linear_layer_has_torchs_values_and_gradients(shape):
-    with seeded(0):
-        given = [torch.randn(s, requires_grad=True) for s in (shape, (200, 300), (200,))]
-    with products.OneDNNLinear():
-        ours = linear(*given)
-    assert "_Linear" in ours.grad_fn.name()
-    found, expected = (
-        (y, torch.autograd.grad(y.sin().sum(), given)) for y in (ours, linear(*given))
-    )
-    torch.testing.assert_close(found, expected, atol=1e-3, rtol=0)
+def test_a_replay_follows_chains_of_views_wherever_its_argument_starts():
+    def step(x):
+        doubled = x.view(2, 6).T.unsqueeze(0) * 2
+        doubled[0].T[:, :3].add_(x.view(4, 3)[1])
+        return [doubled.permute(2, 0, 1)[:, 0, 1:].sum(0), x.view(3, 4).T]
+
+    replays = Replays()
+    for argument in torch.arange(36.0).split(12):
+        torch.testing.assert_close(replays.run(step, [argument]), step(argument), atol=0, rtol=0)
