@@ -1,5 +1,6 @@
 """Commands for a federation on one machine."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -35,14 +36,18 @@ def simulate(
     ] = "local",
 ) -> None:
     """Run a federation on this machine, or on a Ray cluster."""
+    from joblib import cpu_count
+
+    from tailflower.simulation.worker import head_start
     from tailflower_core.config.loading import load_config
 
-    if config or not resume:
-        load_config(config, changes or ())  # A wrong key shows before torch is imported.
-    with heavy_imports():
-        from tailflower.simulation import run
+    # A wrong key shows before torch is imported.
+    workers = load_config(config, changes or ()).workers if config or not resume else 1
+    with head_start() if runtime == "local" and (workers or cpu_count()) > 1 else nullcontext():
+        with heavy_imports():
+            from tailflower.simulation import run
 
-    run.simulate(config, out, changes=changes or (), resume=resume, runtime=runtime)
+        run.simulate(config, out, changes=changes or (), resume=resume, runtime=runtime)
 
 
 @commands.command()

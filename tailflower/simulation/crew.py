@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from flwr.app import Message
 
 from tailflower.simulation.sites import SimulatedSites
-from tailflower.simulation.worker import Parcel, Worker
+from tailflower.simulation.worker import Parcel, Worker, end_head_start
 from tailflower_core.config.settings import Config
 from tailflower_core.data.federation import FederatedData
 from tailflower_core.engine.cores import available_cores
@@ -69,6 +69,7 @@ class ProcessCrew:
     def __init__(self, sites: SimulatedSites, size: int) -> None:
         self._parcel = Parcel(sites if size > 1 else None)
         self.workers = [Worker(self._parcel) for _ in range(size - 1)]
+        end_head_start()
 
     def stop(self) -> None:
         for worker in self.workers:

@@ -17,6 +17,7 @@ import threading
 from collections.abc import Iterator
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
+from multiprocessing.reduction import recv_handle, send_handle
 from typing import Any
 
 _SHARED_FROM_BYTES = 2**20
@@ -82,24 +83,51 @@ def open_parcel(pickled: bytes, mapped: Any) -> Any:
         return Unpickler(io.BytesIO(pickled)).load()
 
 
+_started_early: list[tuple[subprocess.Popen[bytes], Connection]] = []
+
+
+@contextlib.contextmanager
+def head_start() -> Iterator[None]:
+    """Start the first worker's process now, so that it imports torch while this one does."""
+    _started_early.append(_start())
+    try:
+        yield
+    finally:
+        end_head_start()
+
+
+def end_head_start() -> None:
+    """End that process, if no worker has taken it."""
+    while _started_early:
+        process, pipe = _started_early.pop()
+        with process, pipe:
+            process.kill()
+
+
+def _start() -> tuple[subprocess.Popen[bytes], Connection]:
+    ours, theirs = Pipe()
+    with theirs:
+        process = subprocess.Popen(
+            [sys.executable, "-P", __file__, str(theirs.fileno())],
+            stdin=subprocess.PIPE,
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,
+        )
+        ours.send(sys.path)
+    return process, ours
+
+
 class Worker:
     """Calls the parcel's function in another process. Raises `WorkerLostError` if that died."""
 
     def __init__(self, parcel: Parcel) -> None:
         self._parcel = parcel
-        self._pipe, theirs = Pipe()
-        descriptors = theirs.fileno(), parcel.file.fileno()
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", __file__, *map(str, descriptors)],
-            stdin=subprocess.PIPE,
-            pass_fds=descriptors,
-            start_new_session=True,
-        )
-        theirs.close()
+        self._process, self._pipe = _started_early.pop() if _started_early else _start()
 
     def wait_until_ready(self) -> None:
         with _noticing_loss():
-            self._pipe.send(sys.path)
+            self._pipe.send(sys.path)  # Again, as it may have gained the folder of the user's code.
+            send_handle(self._pipe, self._parcel.file.fileno(), self._process.pid)
             self._pipe.send_bytes(self._parcel.pickled)
             self._pipe.recv()
 
@@ -129,9 +157,15 @@ def _exit_with_parent() -> None:
     os._exit(0)
 
 
-def _serve(pipe: Connection, shared: int) -> None:
+def _serve(pipe: Connection) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     sys.path[:] = pipe.recv()
+    from tailflower_core.engine.allocator import heavy_imports
+
+    with heavy_imports():
+        import client.app  # noqa: F401
+    sys.path[:] = pipe.recv()
+    shared = recv_handle(pipe)
     size = os.fstat(shared).st_size
     mapped = mmap.mmap(shared, size, access=mmap.ACCESS_COPY) if size else b""
     function = open_parcel(pipe.recv_bytes(), mapped)
@@ -142,7 +176,7 @@ def _serve(pipe: Connection, shared: int) -> None:
 
 if __name__ == "__main__":
     try:
-        _serve(Connection(int(sys.argv[1])), int(sys.argv[2]))
+        _serve(Connection(int(sys.argv[1])))
     finally:
         # Silently: the parent does the work again itself, and so meets any error first hand.
         os._exit(1)

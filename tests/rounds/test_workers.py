@@ -4,6 +4,7 @@ import signal
 import pytest
 
 import tailflower
+from tailflower.simulation import worker
 from tailflower.simulation.worker import Worker
 
 CHANGES = {
@@ -45,12 +46,21 @@ def test_one_worker_equals_two(tmp_path, strategy, answered, stored_models):
 def test_a_killed_worker_costs_only_a_retry(tmp_path, answered, monkeypatch, capsys, stored_models):
     call = Worker.__call__
 
-    def die_on_training(worker, bundle):
+    def die_on_training(asked, bundle):
         if bundle[0].metadata.message_type == "train":
-            os.kill(worker._process.pid, signal.SIGKILL)
-        return call(worker, bundle)
+            os.kill(asked._process.pid, signal.SIGKILL)
+        return call(asked, bundle)
 
     monkeypatch.setattr(Worker, "__call__", die_on_training)
     one, two = simulate(tmp_path / "one", 1), simulate(tmp_path / "two", 2)
     assert "worker process was lost" in capsys.readouterr().out
     assert stored_models(one.folder) == stored_models(two.folder)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_head_start_gives_the_only_worker_or_is_ended(tmp_path, workers, answered):
+    with worker.head_start():
+        ((process, _),) = worker._started_early
+        simulate(tmp_path, workers)
+        assert process.returncode is not None
+    assert {asked._process for asked, _ in answered} == ({process} if workers == 2 else set())
