@@ -16,7 +16,7 @@ STRATEGIES = [
     *("fedlc", "fedyoyo", "fedetf", "fedetf-dr", "fedloge"),
 ]
 # For all other baselines, FedReLa is as published by default.
-CAUTIOUS = ["fedyoyo", "fedetf"]
+CAUTIOUS = ["fedetf"]
 CONTROL, DEFAULT = "{round: 51, quantile: 0}", "{round: 51}"
 PUBLISHED = "{round: 51, composition: published}"
 ALPHAS = ["0.1", "0.5"]

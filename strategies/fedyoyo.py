@@ -25,7 +25,6 @@ _SURVEY_BATCH = 32
 class FedYoYo(FedAvg):
     """A weak view of each image teaches a strong one, under logits adjusted by a shared prior."""
 
-    corrects_prior = True
     discloses = ("effective-class-sizes",)
 
     class Settings(FedAvg.Settings):

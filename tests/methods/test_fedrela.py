@@ -158,5 +158,5 @@ def test_only_methods_that_correct_for_the_prior_are_cautious_by_default(federat
 
     published, cautious = moved("published"), moved("cautious")
     assert 0 < cautious.sum() < published.sum()
-    corrects = strategy["name"] in ("auto", "fedetf", "fedyoyo")
+    corrects = strategy["name"] in ("auto", "fedetf")
     assert torch.equal(moved("auto"), cautious if corrects else published)
