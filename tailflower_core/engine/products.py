@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import linear
 from torch.overrides import TorchFunctionMode
 
-from tailflower_core.engine.patches import convolve, small_grid
+from tailflower_core.engine.patches import convolve, small_windows
 
 # Below this many multiplications, the cost of calling oneDNN outweighs its speed.
 _WORTH_IT = 2**20 + 1
@@ -44,8 +44,8 @@ class FastProducts(TorchFunctionMode):
         if function is linear and len(args) == 3:
             return _linear(*args)
         trains = function is torch.conv2d and len(args) == 7 and torch.is_grad_enabled()
-        if trains and _ordinary(*args[:2]) and (grid := small_grid(*args)):
-            return convolve(args[0], args[1], args[2], grid, _linear)
+        if trains and _ordinary(*args[:2]) and (windows := small_windows(*args)):
+            return convolve(args[0], args[1], args[2], windows, _linear)
         return function(*args, **kwargs or {})
 
 
