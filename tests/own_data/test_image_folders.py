@@ -30,6 +30,12 @@ def turned():
     return Image.fromarray(np.rot90(COLOURS)), {"exif": exif}
 
 
+def with_palette():
+    image = Image.fromarray(np.arange(48, dtype=np.uint8).reshape(8, 6))
+    image.putpalette(COLOURS.tobytes())
+    return image, {}
+
+
 def see_through():
     values = np.dstack([COLOURS, np.full((8, 6), 255, np.uint8)])
     values[0, 0] = 0
@@ -40,7 +46,7 @@ def see_through():
     ("name", "image", "options"),
     [
         ("plain.BMP", PICTURE, {}),
-        ("palette.png", PICTURE.quantize(256), {}),
+        ("palette.png", *with_palette()),
         ("cmyk.tiff", PICTURE.convert("CMYK"), {}),
         ("alpha.png", *see_through()),
         ("turned.png", *turned()),
